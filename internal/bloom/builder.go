@@ -7,7 +7,7 @@ const (
 	// growing slice would need over twice the memory each time it moved.
 	chunkSize = 4096
 	// A new filter has room for one more key for every headroom that it holds.
-	headroom = 32
+	headroom = 64
 )
 
 // Builder collects hashes, at eight bytes each, until their number is known.

@@ -27,8 +27,8 @@ const (
 const (
 	// The first layer gets baseShare of the rate and the second growthShare.
 	// Each further one gets tightening times that of the one before.
-	baseShare   = 0.85
-	growthShare = 0.17
+	baseShare   = 0.8
+	growthShare = 0.12
 	tightening  = 0.8
 	// minLayerRate bounds the cost of a key in a very tall stack.
 	minLayerRate = 1e-9
