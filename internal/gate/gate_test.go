@@ -115,7 +115,7 @@ func TestLoaderContextHasOnlyTheJobsValues(t *testing.T) {
 		cancel()
 		var kept context.Context
 		l := newLane(g, func(ctx context.Context, _ []*job) error {
-			kept = ctx //nolint:fatcontext // The test looks at it after the load.
+			kept = ctx
 			deadline, _ := ctx.Deadline()
 			assert.Equal(t, 5*time.Second, time.Until(deadline))
 			assert.Equal(t, "trace", ctx.Value(key{}))

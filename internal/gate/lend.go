@@ -15,13 +15,6 @@ type loan struct {
 	resumed chan struct{} // what reclaiming goroutines wait on; nil if none does
 }
 
-func (l *loan) wake() {
-	if l.resumed != nil {
-		close(l.resumed)
-		l.resumed = nil
-	}
-}
-
 // Lend must be called before waiting for a flight of this lane, and reclaim
 // exactly once afterwards. If ctx descends from the context of a running load,
 // that load's slot is free for nested loads in between.
@@ -69,7 +62,7 @@ func (s *laneState) reclaim(ld *load) {
 		g.reclaiming = append(g.reclaiming, ld)
 		g.resumeLenders()
 	}
-	if ld.settled || !ld.loan.lent {
+	if !ld.loan.lent {
 		g.unlock()
 		return
 	}
@@ -78,7 +71,12 @@ func (s *laneState) reclaim(ld *load) {
 	}
 	resumed := ld.loan.resumed
 	g.unlock()
-	<-resumed
+	// Giving up goes by the context, so a loader that goes on without a slot
+	// finds that it may not query.
+	select {
+	case <-resumed:
+	case <-ld.Done():
+	}
 }
 
 func (g *Gate) resumeLenders() {
@@ -87,7 +85,10 @@ func (g *Gate) resumeLenders() {
 		g.reclaiming[0] = nil
 		g.reclaiming = g.reclaiming[1:]
 		ld.loan.lent = false
-		ld.loan.wake()
+		if ld.loan.resumed != nil {
+			close(ld.loan.resumed)
+			ld.loan.resumed = nil
+		}
 		g.count(ld, 1, -1)
 	}
 }
@@ -110,10 +111,18 @@ func (g *Gate) release(ld *load) {
 	g.count(ld, 0, -1)
 }
 
-// mayBorrow reports whether the lane may start a load in a lent slot. If every
-// lane could, a queue of outer jobs would all start and all wait. One that
-// lenders wait for must. So must one with no load under way, since a lender on
-// another instance may be waiting for it while ours wait for that instance.
-func (s *laneState) mayBorrow() bool {
+// mayBorrow reports whether the lane may start a job of class c in a lent slot.
+// If every lane could, a queue of outer jobs would all start and all wait. One
+// that lenders wait for must. So must one with no load under way, since a lender
+// on another instance may be waiting for it while ours wait for that instance.
+func (s *laneState) mayBorrow(c class) bool {
+	if c == nested {
+		return true
+	}
+	// A cache that reads itself lends to its own outer jobs, which lend in turn.
+	// That must go on until a whole queue has started, but not for ever.
+	if g := s.gate; g.slots.lent-g.cfg.MaxLoads >= g.cfg.MaxQueue {
+		return false
+	}
 	return s.lenders > 0 || s.loads == 0
 }

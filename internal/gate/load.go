@@ -109,7 +109,6 @@ func (g *Gate) finish(ld *load, err error) *load {
 func (g *Gate) settle(ld *load) {
 	ld.settled = true
 	g.unsettled.remove(&ld.link)
-	ld.loan.wake()
 }
 
 func (g *Gate) timeOut(ld *load) {

@@ -57,7 +57,7 @@ func (g *Gate) next() *load {
 func (g *Gate) nextLane() (best *laneState, bestClass class) {
 	for _, lane := range g.lanes {
 		class, ok := lane.mostUrgent()
-		if !ok || !g.slots.free(lane.mayBorrow()) {
+		if !ok || !g.slots.free(lane.mayBorrow(class)) {
 			continue
 		}
 		if class == background && !g.background.free(lane.lenders > 0) {
