@@ -2,7 +2,7 @@
 // or as a Cluster, and breaks them on request.
 //
 // The program is $LEVEE_REDIS_SERVER, or else redis-server or valkey-server from
-// PATH. It must be Redis 6.2 or later, or Valkey.
+// PATH. It must be Redis 7 or later, or Valkey.
 package redisproc
 
 import (
@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -218,12 +217,4 @@ func (s *Server) fields(args ...any) (map[string]string, error) {
 		fields[name] = value
 	}
 	return fields, nil
-}
-
-func (s *Server) replicationOffset() (int64, error) {
-	info, err := s.fields("INFO", "replication")
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseInt(info["master_repl_offset"], 10, 64)
 }

@@ -18,6 +18,24 @@ func Redis(t testing.TB, args ...string) *redisproc.Server {
 	return start(t, redisproc.Start, args)
 }
 
+// Sentinel starts a primary and a replica, both with args, and their sentinels.
+func Sentinel(t testing.TB, args ...string) *redisproc.Sentinel {
+	t.Helper()
+	return start(t, redisproc.StartSentinel, args)
+}
+
+// Cluster starts a cluster of three primaries, each with args.
+func Cluster(t testing.TB, args ...string) *redisproc.Cluster {
+	t.Helper()
+	return start(t, redisproc.StartCluster, args)
+}
+
+// ReplicatedCluster is Cluster with a replica for each primary.
+func ReplicatedCluster(t testing.TB, args ...string) *redisproc.Cluster {
+	t.Helper()
+	return start(t, redisproc.StartReplicatedCluster, args)
+}
+
 // Proxy starts a proxy to addr.
 func Proxy(t testing.TB, addr string) *proxy.Proxy {
 	t.Helper()

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Host is the only address that servers listen on.
@@ -19,6 +20,9 @@ const (
 	portCount = 10000
 )
 
+// usedPorts keeps a new server off the port of one that may yet restart.
+var usedPorts sync.Map
+
 // Addr joins Host and port.
 func Addr(port int) string { return net.JoinHostPort(Host, strconv.Itoa(port)) }
 
@@ -28,6 +32,9 @@ func OnFreePort(start func(port int) error) error {
 	var err error
 	for range 20 {
 		port := firstPort + rand.IntN(portCount)
+		if _, used := usedPorts.LoadOrStore(port, true); used {
+			continue
+		}
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", Addr(port)); err != nil {
 			continue
