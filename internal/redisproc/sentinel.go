@@ -19,7 +19,7 @@ const MasterName = "levee"
 
 const (
 	sentinelCount = 3
-	downAfter     = 600 * time.Millisecond
+	downAfter     = 800 * time.Millisecond
 )
 
 const sentinelConfig = `sentinel monitor %[1]s %[2]s %[3]d 2
@@ -62,10 +62,12 @@ func (s *Sentinel) start(args []string) error {
 		return err
 	}
 	for _, sentinel := range s.sentinels {
-		// A promotion closes the sentinels' connections, and they redial once per
-		// ping-period. Were that above downAfter, each failover would set off another.
+		// The ping period is hemmed in. Sentinels redial once per period after a
+		// promotion closes their connections: near downAfter, each failover would
+		// set off another. They ask a replica for INFO once a second, and pass it
+		// over if that is five periods old: at 200 ms, none would be promoted.
 		err := sentinel.do("SENTINEL", "DEBUG",
-			"ping-period", 100, "publish-period", 200, "info-period", 500, "ask-period", 100, "tilt-period", 1000)
+			"ping-period", 300, "publish-period", 200, "info-period", 500, "ask-period", 100, "tilt-period", 1000)
 		if err != nil {
 			return err
 		}

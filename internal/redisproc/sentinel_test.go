@@ -15,7 +15,7 @@ func TestSentinelFailoverLosesStalledWrites(t *testing.T) {
 	client := connect(t, s)
 
 	// The second round fails back, after a stall that sentinels would not forgive.
-	for _, stall := range []time.Duration{0, 7 * time.Second} {
+	for _, stall := range []time.Duration{0, 8 * time.Second} {
 		primary, err := s.Primary()
 		require.NoError(t, err)
 		replica, err := s.Replica()
