@@ -26,10 +26,14 @@ func (n *plan) unshare(dst, src unsafe.Pointer) {
 			setTarget(dst, n.cloneMap(src))
 		}
 	case opOpaque:
-		if n.refs != nil {
+		if !n.copiesItself() {
 			n.unshareFields(dst, src)
-		} else if !n.value(src).IsZero() {
-			n.assign(dst, n.cloneOpaque(src))
+		} else if !n.skipped(src) {
+			// Other goroutines are making shallow copies of src, so its methods,
+			// which may lock or memoize, run on a private one.
+			private := n.alloc()
+			n.assign(private, src)
+			n.assignLocal(dst, n.cloneOpaque(private))
 		}
 	default:
 	}
@@ -37,7 +41,7 @@ func (n *plan) unshare(dst, src unsafe.Pointer) {
 
 // clone returns the address of a new deep copy of src.
 func (n *plan) clone(src unsafe.Pointer) unsafe.Pointer {
-	if n.op == opOpaque && n.opaque.clone != nil {
+	if n.copiesItself() {
 		return n.cloneOpaque(src)
 	}
 	dst := n.alloc()

@@ -111,6 +111,13 @@ func (n *plan) assign(dst, src unsafe.Pointer) {
 	}
 }
 
+// assignLocal is a slower assign that lets dst stay on the stack, where
+// reflect.Value.Set would make it escape.
+func (n *plan) assignLocal(dst, src unsafe.Pointer) {
+	t, to, from := reflect.SliceOf(n.typ), sliceHeader{dst, 1, 1}, sliceHeader{src, 1, 1}
+	reflect.Copy(reflect.NewAt(t, unsafe.Pointer(&to)).Elem(), reflect.NewAt(t, unsafe.Pointer(&from)).Elem())
+}
+
 // makeSlice sets the slice at p to count new zero elements, and returns their address.
 func (n *plan) makeSlice(p unsafe.Pointer, count int) unsafe.Pointer {
 	s := at[sliceHeader](p)

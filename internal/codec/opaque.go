@@ -14,6 +14,8 @@ type opaque struct {
 	marshal   func(v any) ([]byte, error)
 	unmarshal func(v any, data []byte) error
 	clone     func(v any) any // nil if a copy takes a marshal and an unmarshal
+
+	copyNeverFails bool
 }
 
 // These are encoding/gob's interfaces, without linking that package.
@@ -62,9 +64,13 @@ func (o *opaque) preferredFor(t reflect.Type) bool {
 	return hidden && (o.format != textFormat || !isPlain(t))
 }
 
+// skipped reports whether the value is zero and so bypasses its methods, many of
+// which fail on a zero value or do not bring it back as zero. A value that
+// guards itself with a lock may be read by its methods only.
+func (n *plan) skipped(p unsafe.Pointer) bool { return !n.guarded && n.value(p).IsZero() }
+
 func (e *encoder) opaque(n *plan, p unsafe.Pointer) {
-	// Many marshalers fail on a zero value, or do not bring it back as zero.
-	if e.err != nil || n.value(p).IsZero() {
+	if e.err != nil || n.skipped(p) {
 		e.uint(0)
 		return
 	}
@@ -80,7 +86,7 @@ func (e *encoder) opaque(n *plan, p unsafe.Pointer) {
 
 func (d *decoder) opaque(n *plan, p unsafe.Pointer) {
 	head := d.uint()
-	if head == 0 {
+	if head == 0 && !n.guarded {
 		return
 	}
 	data := d.take(head - 1)
@@ -88,7 +94,7 @@ func (d *decoder) opaque(n *plan, p unsafe.Pointer) {
 		return
 	}
 	err := n.unmarshal(p, data)
-	if err == nil && !n.plain && n.refs == nil && n.opaque.clone == nil && !n.value(p).IsZero() {
+	if err == nil && n.copiesItself() && !n.opaque.copyNeverFails && !n.skipped(p) {
 		_, err = n.roundTrip(p) // Clone will do this, and cannot return an error
 	}
 	if err != nil {
@@ -96,9 +102,15 @@ func (d *decoder) opaque(n *plan, p unsafe.Pointer) {
 	}
 }
 
+// copiesItself reports whether a deep copy takes the type's own methods.
+func (n *plan) copiesItself() bool { return n.op == opOpaque && !n.plain && n.refs == nil }
+
 // cloneOpaque returns the address of a new deep copy of src.
 func (n *plan) cloneOpaque(src unsafe.Pointer) unsafe.Pointer {
-	if n.opaque.clone != nil {
+	switch {
+	case n.skipped(src):
+		return n.alloc()
+	case n.opaque.clone != nil:
 		return reflect.ValueOf(n.opaque.clone(n.pointer(src))).UnsafePointer()
 	}
 	dst, err := n.roundTrip(src)
@@ -109,14 +121,11 @@ func (n *plan) cloneOpaque(src unsafe.Pointer) unsafe.Pointer {
 }
 
 func (n *plan) roundTrip(src unsafe.Pointer) (unsafe.Pointer, error) {
-	// Marshal a shallow copy, in case the method memoizes in its receiver while
-	// other goroutines are reading src.
-	private, dst := n.alloc(), n.alloc()
-	n.assign(private, src)
-	data, err := n.marshal(private)
+	data, err := n.marshal(src)
 	if err != nil {
 		return nil, err
 	}
+	dst := n.alloc()
 	return dst, n.unmarshal(dst, data)
 }
 

@@ -29,14 +29,14 @@ const (
 // plan is all that encoding, decoding, cloning and weighing need to know of a
 // type. It never changes once compiled. Plans of recursive types form cycles.
 type plan struct {
-	op      op
-	plain   bool // see isPlain
-	numeric bool // holds no pointers at all, not even strings
-	size    uintptr
-	minWire int // bytes of the shortest encoding; at least 1
-	typ     reflect.Type
-	// reachesHeap is whether decoding one may allocate.
-	reachesHeap bool
+	op          op
+	plain       bool // see isPlain
+	numeric     bool // holds no pointers at all, not even strings
+	guarded     bool // see holdsLock
+	reachesHeap bool // decoding one may allocate
+	size        uintptr
+	minWire     int // bytes of the shortest encoding; at least 1
+	typ         reflect.Type
 
 	fields    []field // of a struct
 	refs      []field // those fields that are not plain
@@ -70,7 +70,7 @@ func (c *compiler) plan(t reflect.Type, path string) (*plan, error) {
 	if n, ok := c.plans[t]; ok {
 		return n, nil
 	}
-	n := &plan{typ: t, size: t.Size(), plain: isPlain(t), numeric: madeOf(t, isNumber)}
+	n := &plan{typ: t, size: t.Size(), plain: isPlain(t), numeric: madeOf(t, isNumber), guarded: holdsLock(t)}
 	c.plans[t] = n
 	if isTime(t) {
 		n.op = opTime
@@ -168,18 +168,6 @@ func (c *compiler) walkMap(n *plan, path string) (err error) {
 	}
 	n.elem, err = c.plan(n.typ.Elem(), path+"[]")
 	return err
-}
-
-// boundToProcess reports types that could be walked, but whose copy would be
-// broken: a lock that may be held, or a pointer that is compared by address.
-func boundToProcess(t reflect.Type) bool {
-	switch t.PkgPath() {
-	case "sync", "unique", "weak":
-		return true
-	case "time":
-		return t.Name() == "Location"
-	}
-	return false
 }
 
 func (n *plan) shortest() int {

@@ -32,6 +32,7 @@ func protoOpaque(desc protoreflect.MessageDescriptor) *opaque {
 			return proto.UnmarshalOptions{AllowPartial: true, NoLazyDecoding: true}.Unmarshal(data, as[proto.Message](v))
 		},
 	}
+	o.copyNeverFails = !traits.bareFloats || !traits.recursive
 	if !traits.bareFloats {
 		o.clone = func(v any) any { return proto.Clone(as[proto.Message](v)) }
 	}

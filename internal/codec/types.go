@@ -58,3 +58,25 @@ func declares(t, iface reflect.Type) bool {
 		return f.Anonymous && (f.Type.Implements(iface) || reflect.PointerTo(f.Type).Implements(iface))
 	})
 }
+
+// boundToProcess reports types that could be walked, but whose copy would be
+// broken: a lock that may be held, or a pointer that is compared by address.
+func boundToProcess(t reflect.Type) bool {
+	switch t.PkgPath() {
+	case "sync", "unique", "weak":
+		return true
+	case "time":
+		return t.Name() == "Location"
+	}
+	return false
+}
+
+// holdsLock reports whether t has a lock or an atomic in its own memory, as
+// protobuf messages do.
+func holdsLock(t reflect.Type) bool {
+	if t.Kind() == reflect.Array {
+		return holdsLock(t.Elem())
+	}
+	return t.PkgPath() == "sync" || t.PkgPath() == "sync/atomic" ||
+		hasField(t, func(f reflect.StructField) bool { return holdsLock(f.Type) })
+}
