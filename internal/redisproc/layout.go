@@ -45,6 +45,7 @@ func (c *Cluster) layout() (layout, error) {
 }
 
 func (c *Cluster) layoutSeenBy(node *Server) (layout, error) {
+	//nolint:staticcheck // unlike CLUSTER SHARDS, it leaves out replicas that cannot take over
 	slots, err := node.admin.ClusterSlots(context.Background()).Result()
 	if err != nil {
 		return nil, fmt.Errorf("ask %s for the slots: %w", node.Addr(), err)

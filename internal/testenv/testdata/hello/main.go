@@ -1,0 +1,6 @@
+// Command hello is something to build.
+package main
+
+import "fmt"
+
+func main() { fmt.Print("hello") }
