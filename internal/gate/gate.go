@@ -161,8 +161,9 @@ func (g *Gate) Stats() Stats {
 }
 
 func (g *Gate) lock() {
+	now := time.Since(g.epoch) // read first, to hold the lock for less
 	g.mu.Lock()
-	g.now = time.Since(g.epoch)
+	g.now = max(g.now, now)
 }
 
 // unlock starts whatever may start now, releases the lock and delivers the
