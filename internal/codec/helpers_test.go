@@ -105,8 +105,8 @@ type tree struct {
 
 // bag cannot be walked, marshals itself, and takes a lock to do so.
 type bag struct {
-	mu    sync.Mutex
 	items []any
+	mu    sync.Mutex
 }
 
 func (b *bag) MarshalBinary() ([]byte, error) {

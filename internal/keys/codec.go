@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
-	"strconv"
 	"sync"
 	"unsafe"
 
@@ -73,7 +72,8 @@ func (c *Codec[K]) Append(dst []byte, key K) ([]byte, error) {
 				return dst, err
 			}
 		default:
-			text = appendInteger(text, s.scalar, p)
+			var buf digits
+			text = append(text, buf.format(s.scalar, p)...)
 		}
 	}
 	if len(text)-len(dst) > MaxLen {
@@ -94,8 +94,8 @@ func (c *Codec[K]) Hash(key K) (uint64, error) {
 		}
 		return Hash(text), nil
 	default:
-		var buf [24]byte
-		return xxh3.Hash(appendInteger(buf[:0], c.only, unsafe.Pointer(&key))), nil
+		var buf digits
+		return xxh3.Hash(buf.format(c.only, unsafe.Pointer(&key))), nil
 	}
 }
 
@@ -147,29 +147,4 @@ func appendPart[T string | []byte](dst []byte, part T, n int) []byte {
 		return append(dst, part...)
 	}
 	return appendEscaped(dst, part)
-}
-
-func appendInteger(dst []byte, kind reflect.Kind, p unsafe.Pointer) []byte {
-	switch kind {
-	case reflect.Int:
-		return strconv.AppendInt(dst, int64(*(*int)(p)), 10)
-	case reflect.Int8:
-		return strconv.AppendInt(dst, int64(*(*int8)(p)), 10)
-	case reflect.Int16:
-		return strconv.AppendInt(dst, int64(*(*int16)(p)), 10)
-	case reflect.Int32:
-		return strconv.AppendInt(dst, int64(*(*int32)(p)), 10)
-	case reflect.Int64:
-		return strconv.AppendInt(dst, *(*int64)(p), 10)
-	case reflect.Uint8:
-		return strconv.AppendUint(dst, uint64(*(*uint8)(p)), 10)
-	case reflect.Uint16:
-		return strconv.AppendUint(dst, uint64(*(*uint16)(p)), 10)
-	case reflect.Uint32:
-		return strconv.AppendUint(dst, uint64(*(*uint32)(p)), 10)
-	case reflect.Uint64:
-		return strconv.AppendUint(dst, *(*uint64)(p), 10)
-	default: // uint and uintptr
-		return strconv.AppendUint(dst, uint64(*(*uint)(p)), 10)
-	}
 }

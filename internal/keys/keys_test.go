@@ -100,6 +100,21 @@ func TestText(t *testing.T) {
 	}{a: -1, b: 255, pair: pair{"x", "y"}, c: -2, d: 65535, e: 4, f: 5}, "-1:255:x:y:-2:65535:4:5")
 }
 
+func TestIntegersMatchStrconv(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	numbers := []uint64{math.MaxUint64}
+	for power := uint64(1); len(numbers) < 60; power *= 10 {
+		numbers = append(numbers, power-1, power, power+1)
+	}
+	for range 3000 {
+		numbers = append(numbers, r.Uint64()>>r.IntN(64))
+	}
+	for _, n := range numbers {
+		hasText(t, n, strconv.FormatUint(n, 10))
+		hasText(t, -int64(n), strconv.FormatInt(-int64(n), 10))
+	}
+}
+
 func TestTextOfMarshalers(t *testing.T) {
 	at := time.Date(2024, 3, 9, 10, 11, 12, 0, time.UTC)
 	hasText(t, uuid.UUID{15: 1}, "00000000-0000-0000-0000-000000000001")
