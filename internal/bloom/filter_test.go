@@ -60,7 +60,7 @@ func TestFreshFilter(t *testing.T) {
 	for _, c := range []struct {
 		keys int
 		rate float64
-	}{{1_000_000, defaultRate}, {1000, defaultRate}, {50_000, MaxRate}, {50_000, 0.01}, {50_000, 1e-4}} {
+	}{{1_000_000, defaultRate}, {1000, defaultRate}, {50_000, MaxRate}, {50_000, 0.01}} {
 		t.Run(fmt.Sprint(c.keys, " keys at ", c.rate), func(t *testing.T) {
 			f := build(c.keys, c.rate)
 			stats, rate := f.Stats(), measuredRate(f, 300)

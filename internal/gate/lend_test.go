@@ -194,3 +194,15 @@ func TestLendOutsideLoaderIsFree(t *testing.T) {
 	l := newLane(g, taking(0))
 	assert.Zero(t, testing.AllocsPerRun(100, func() { l.Lend(t.Context())() }))
 }
+
+func TestLentSlotIsNotForMoreOuterJobs(t *testing.T) {
+	withGate(t, limits(2), func(t *testing.T, g *Gate) {
+		elsewhere := newJob("loaded by another instance")
+		jobs := newJobs(10)
+		newLane(g, awaiting(newLane(g, taking(0)), elsewhere)).Submit(jobs...)
+		synctest.Wait()
+		assert.Equal(t, Stats{Queued: 8}, g.Stats())
+		close(elsewhere.done)
+		assert.Equal(t, 10, served(jobs))
+	})
+}
