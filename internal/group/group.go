@@ -1,0 +1,125 @@
+// Package group turns concurrent requests into shared round trips.
+//
+// While a trip is out, new items collect for the next one. There is no timer, so a lone item waits
+// for nothing. An item always leaves on a trip that starts after it was added.
+package group
+
+import (
+	"sync"
+
+	"github.com/levee/levee/internal/worker"
+)
+
+// Bounds of one trip, which keep Redis from being busy with it for more than a few milliseconds.
+const (
+	maxItems = 512
+	maxBytes = 1 << 20
+)
+
+// Config describes a Group.
+type Config[T any] struct {
+	Pool  *worker.Pool
+	Lanes int         // trips out at once
+	Bytes func(T) int // an item's share of a trip; nil if it is small
+	Run   func([]T)   // makes the trip; must not keep the slice
+}
+
+// A Group queues items and runs them in batches.
+type Group[T any] struct {
+	Config[T]
+	drain func() // g.run, bound once
+
+	mu       sync.Mutex
+	queue    []T
+	head     int  // queue[:head] has left
+	running  int  // lanes in use
+	starting bool // a lane is about to take from the queue
+	spare    [][]T
+	idle     sync.Cond
+}
+
+// New returns an empty group.
+func New[T any](config Config[T]) *Group[T] {
+	g := &Group[T]{Config: config}
+	g.drain, g.idle.L = g.run, &g.mu
+	return g
+}
+
+// Add queues items for the next trip. It does not block.
+func (g *Group[T]) Add(items ...T) {
+	if len(items) == 0 {
+		return
+	}
+	g.mu.Lock()
+	g.queue = append(g.queue, items...)
+	start := g.claimLane()
+	g.mu.Unlock()
+	if start {
+		g.Pool.Go(g.drain)
+	}
+}
+
+func (g *Group[T]) claimLane() bool {
+	if g.starting || g.running == g.Lanes || g.head == len(g.queue) {
+		return false
+	}
+	g.starting = true
+	g.running++
+	return true
+}
+
+func (g *Group[T]) run() {
+	var batch []T
+	g.mu.Lock()
+	g.starting = false
+	if last := len(g.spare) - 1; last >= 0 {
+		batch, g.spare = g.spare[last], g.spare[:last]
+	}
+	for g.head < len(g.queue) {
+		batch = g.take(batch[:0])
+		start := g.claimLane()
+		g.mu.Unlock()
+		if start {
+			g.Pool.Go(g.drain)
+		}
+		g.Run(batch)
+		clear(batch)
+		g.mu.Lock()
+	}
+	g.running--
+	g.spare = append(g.spare, batch)
+	g.idle.Broadcast()
+	g.mu.Unlock()
+}
+
+// take moves one trip's worth of the queue to batch.
+func (g *Group[T]) take(batch []T) []T {
+	waiting := g.queue[g.head:]
+	n := min(len(waiting), maxItems)
+	if g.Bytes != nil {
+		bytes := 0
+		for i, item := range waiting[:n] {
+			if bytes += g.Bytes(item); bytes >= maxBytes {
+				n = i + 1
+				break
+			}
+		}
+	}
+	batch = append(batch, waiting[:n]...)
+	clear(waiting[:n])
+	if g.head += n; g.head*2 >= len(g.queue) {
+		left := copy(g.queue, g.queue[g.head:])
+		clear(g.queue[left:])
+		g.queue, g.head = g.queue[:left], 0
+	}
+	return batch
+}
+
+// Wait returns when the group has nothing queued or out.
+func (g *Group[T]) Wait() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for g.running > 0 {
+		g.idle.Wait()
+	}
+}

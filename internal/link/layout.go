@@ -1,0 +1,80 @@
+package link
+
+import (
+	"context"
+	"slices"
+)
+
+// A layout says which shard has which slot. It is never changed once it is in use.
+type layout struct {
+	shards []*Shard
+	bySlot []*Shard // nil if shards[0] has all
+}
+
+// Shards returns the primaries. The caller must not change the slice.
+func (l *Link) Shards() []*Shard { return l.layout.Load().shards }
+
+// Shard returns the primary that has key.
+func (l *Link) Shard(key string) *Shard { return l.layout.Load().shard(l.Slot(key)) }
+
+func (y *layout) shard(slot int) *Shard {
+	if y.bySlot == nil {
+		return y.shards[0]
+	}
+	return y.bySlot[slot]
+}
+
+// Survey copies go-redis's view of a Cluster. One goroutine calls it, before each round of probes.
+func (l *Link) Survey() {
+	if l.cluster == nil {
+		return
+	}
+	old := l.layout.Load()
+	if slices.ContainsFunc(old.shards, func(s *Shard) bool { return s.Err() != nil }) && old.bySlot != nil {
+		l.cluster.ReloadState(l.ctx) // a dead primary can't say who took its place
+	}
+	// go-redis answers from memory, except that the first call loads its view. So that one runs like a command.
+	if old.bySlot == nil {
+		unknown, in := old.shards[0], l.newSession()
+		defer in.end(context.Canceled)
+		err := unknown.run(in, 0, func(ctx context.Context) error {
+			_, err := l.cluster.MasterForKey(ctx, firstSlotTag)
+			return err
+		})
+		if err != nil {
+			unknown.fail(in, err)
+			return
+		}
+	}
+	l.layout.Store(l.survey(old))
+}
+
+func (l *Link) survey(old *layout) *layout {
+	next := &layout{bySlot: make([]*Shard, clusterSlots)}
+	var shard *Shard
+	for slot := clusterSlots - 1; slot >= 0; slot-- {
+		tag := SlotTag(slot)
+		addr := "a failed primary"
+		if primary, err := l.cluster.MasterForKey(l.ctx, tag); err == nil {
+			addr = primary.Options().Addr
+		}
+		if shard == nil || shard.Addr != addr {
+			if shard = find(next.shards, addr); shard == nil {
+				if shard = find(old.shards, addr); shard == nil {
+					shard = l.newShard(addr, tag)
+				}
+				shard.slotTag.Store(&tag)
+				next.shards = append(next.shards, shard)
+			}
+		}
+		next.bySlot[slot] = shard
+	}
+	return next
+}
+
+func find(shards []*Shard, addr string) *Shard {
+	if i := slices.IndexFunc(shards, func(s *Shard) bool { return s.Addr == addr }); i >= 0 {
+		return shards[i]
+	}
+	return nil
+}

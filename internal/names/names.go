@@ -1,0 +1,72 @@
+// Package names lays out a namespace's Redis keys.
+//
+//	NS:CACHE#KEY            an entry
+//	NS:#TAG                 a tag's token
+//	NS:{SLOT}:all           the token that every entry in a slot depends on
+//	NS:{SLOT}:all:CACHE     the same for one cache's entries
+//	NS:{SLOT}:mark          a primary's mark, which shows when it has gone back in time
+//	NS:{NS}:fleet           the member table
+//	NS:{NS}:log             the change log
+//	NS:{NS}:inbox:ID        a member's inbox
+//	NS:{NS}:filter:CACHE    a filter's snapshot
+//	NS:{NS}:scan:CACHE      the right to scan for a filter
+//
+// A namespace has no '#' or brace, and CACHE is escaped, so no two things share a key, even across
+// namespaces. Releases that run side by side rely on this layout to invalidate each other.
+package names
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+)
+
+// Default is the namespace of a client that names none.
+const Default Space = "levee"
+
+var validSpace = regexp.MustCompile(`^[A-Za-z0-9_.:/@-]{1,128}$`)
+
+// Space is a namespace.
+type Space string
+
+// Check reports a namespace that can't be used.
+func (s Space) Check() error {
+	if !validSpace.MatchString(string(s)) {
+		return fmt.Errorf("levee: namespace %q must be 1 to 128 letters, digits or characters of _.:/@-", string(s))
+	}
+	return nil
+}
+
+// Entries returns what comes before a key's text in the key of its entry.
+func (s Space) Entries(cache string) string { return string(s) + ":" + url.QueryEscape(cache) + "#" }
+
+// Tag returns the key of a tag's token.
+func (s Space) Tag(tag string) string { return string(s) + ":#" + tag }
+
+// Everything returns the key of the namespace's token in the slot that has the given hash tag.
+func (s Space) Everything(slot string) string { return s.pinned(slot, "all") }
+
+// All returns the key of a cache's token in the slot that has the given hash tag.
+func (s Space) All(slot, cache string) string { return s.pinned(slot, "all:"+url.QueryEscape(cache)) }
+
+// Mark returns the key of the mark in the slot that has the given hash tag.
+func (s Space) Mark(slot string) string { return s.pinned(slot, "mark") }
+
+// Fleet returns the key of the member table.
+func (s Space) Fleet() string { return s.pinned(string(s), "fleet") }
+
+// Log returns the key of the change log.
+func (s Space) Log() string { return s.pinned(string(s), "log") }
+
+// Inbox returns the key of a member's inbox.
+func (s Space) Inbox(member string) string { return s.pinned(string(s), "inbox:"+member) }
+
+// Filter returns the key of a filter's snapshot.
+func (s Space) Filter(cache string) string {
+	return s.pinned(string(s), "filter:"+url.QueryEscape(cache))
+}
+
+// Scan returns the key that the instance which scans for a filter holds.
+func (s Space) Scan(cache string) string { return s.pinned(string(s), "scan:"+url.QueryEscape(cache)) }
+
+func (s Space) pinned(hashTag, name string) string { return string(s) + ":{" + hashTag + "}:" + name }
