@@ -1,0 +1,41 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"strconv"
+	"time"
+
+	"github.com/levee/levee/internal/link"
+)
+
+var membersScript = link.NewScript("#!lua flags=allow-oom\n" + tableSource + "return (select(2, read()))")
+
+// Members returns the ids of the registered members, this one included.
+func (f *Fleet) Members() ([]string, error) {
+	call := membersScript.Call(f.keys, "", 0, rand.Text())
+	if err := f.Link.Do(call); err != nil {
+		return nil, err
+	}
+	var members []string
+	for i, live := 0, call.Fields(); i < len(live); i += 2 {
+		members = append(members, live.String(i))
+	}
+	return members, nil
+}
+
+// Ask puts a question to members, and returns by member the answers that came within a Period.
+func (f *Fleet) Ask(ctx context.Context, members []string, question string) (map[string]Reply, error) {
+	c := f.newCall()
+	defer f.endCall(c)
+	bodies := make(map[string]string, len(members))
+	deadlines := make(map[string]time.Time, len(members))
+	for _, member := range members {
+		bodies[member] = strconv.FormatUint(c.id, 10) + " " + question
+		deadlines[member] = time.Now().Add(Period)
+	}
+	if err := f.send(kindAsk, bodies); err != nil {
+		return nil, err
+	}
+	return c.wait(ctx, deadlines), ctx.Err()
+}

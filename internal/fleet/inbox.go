@@ -1,0 +1,141 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/levee/levee/internal/link"
+)
+
+// The kinds of message, and their bodies. A kind that this release does not know is ignored.
+const (
+	kindAck    = "a" // for each record, the writer's call number, then ackDone or ackAgain
+	kindWake   = "w" // a record of keys
+	kindAsk    = "q" // a call number, a space, the question
+	kindAnswer = "r" // a call number, a space, the answer
+	kindNudge  = "n" // nothing: it ends a blocked read
+
+	ackDone  = "."
+	ackAgain = "!"
+)
+
+func ackMark(again bool) string {
+	if again {
+		return ackAgain
+	}
+	return ackDone
+}
+
+// send puts a message in each member's inbox.
+func (f *Fleet) send(kind string, bodies map[string]string) error {
+	calls := make([]*link.Call, 0, len(bodies))
+	for member, body := range bodies {
+		calls = append(calls, sendScript.Call([]string{f.Link.Space().Inbox(member)}, kind, f.ID, body))
+	}
+	return f.Link.Do(calls...)
+}
+
+// Wake tells each member that fills have landed for the keys in its record.
+func (f *Fleet) Wake(records map[string]string) {
+	_ = f.send(kindWake, records) // waiters also poll
+}
+
+func (f *Fleet) receive(message redis.XMessage) {
+	from, body := text(message, "f"), text(message, "b")
+	switch text(message, "k") {
+	case kindAck:
+		for end := strings.IndexAny(body, ackDone+ackAgain); end >= 0; end = strings.IndexAny(body, ackDone+ackAgain) {
+			f.reply(body[:end], from, body[end:end+1])
+			body = body[end+1:]
+		}
+	case kindWake:
+		f.Handler.Wake(body)
+	case kindAsk:
+		id, question, _ := strings.Cut(body, " ")
+		f.Pool.Go(func() {
+			_ = f.send(kindAnswer, map[string]string{from: id + " " + f.Handler.Answer(question)}) // the asker times out
+		})
+	case kindAnswer:
+		id, answer, _ := strings.Cut(body, " ")
+		f.reply(id, from, answer)
+	}
+}
+
+// A Reply is what a member sent back, and how long it took to.
+type Reply struct {
+	Body string
+	Took time.Duration
+}
+
+// A call collects the members' replies to one record or question.
+type call struct {
+	fleet   *Fleet
+	id      uint64
+	start   time.Time
+	replies map[string]Reply // by member; guarded by fleet.mu
+	news    chan struct{}
+}
+
+func (f *Fleet) newCall() *call {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lastCall++
+	c := &call{fleet: f, id: f.lastCall, start: time.Now(), replies: make(map[string]Reply), news: make(chan struct{}, 1)}
+	f.calls[c.id] = c
+	return c
+}
+
+func (f *Fleet) endCall(c *call) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.calls, c.id)
+}
+
+func (f *Fleet) reply(id, member, body string) {
+	n, _ := strconv.ParseUint(id, 10, 64)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if c := f.calls[n]; c != nil {
+		c.replies[member] = Reply{body, time.Since(c.start)}
+		select {
+		case c.news <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// wait returns the replies once each member has given one or passed its deadline, or ctx has ended.
+func (c *call) wait(ctx context.Context, deadlines map[string]time.Time) map[string]Reply {
+	if len(deadlines) == 0 {
+		return nil
+	}
+	timer := time.NewTimer(Period)
+	defer timer.Stop()
+	for {
+		var left time.Duration
+		c.fleet.mu.Lock()
+		for member, deadline := range deadlines {
+			if _, replied := c.replies[member]; replied {
+				delete(deadlines, member)
+			} else {
+				left = max(left, time.Until(deadline))
+			}
+		}
+		if left == 0 || ctx.Err() != nil {
+			defer c.fleet.mu.Unlock()
+			return maps.Clone(c.replies)
+		}
+		c.fleet.mu.Unlock()
+		timer.Reset(left)
+		select {
+		case <-c.news:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+}

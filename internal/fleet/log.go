@@ -1,0 +1,128 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// recordOverhead is added to a record's length to give its weight, which the log's offsets count.
+	recordOverhead = 48
+	readCount      = 64
+	noBlock        = -1
+)
+
+// A record is one entry of the log.
+type record struct {
+	start, end int64
+	writer     string
+	call       uint64
+	body       string
+}
+
+func logID(offset int64) string { return "0-" + strconv.FormatInt(offset, 10) }
+
+// parseRecord reads what is not a record as one that leaves a gap.
+func parseRecord(message redis.XMessage) record {
+	var r record
+	r.end, _ = strconv.ParseInt(strings.TrimPrefix(message.ID, "0-"), 10, 64)
+	r.writer, r.body = text(message, "w"), text(message, "r")
+	r.call, _ = strconv.ParseUint(text(message, "c"), 10, 64)
+	r.start = r.end - int64(len(r.body)) - recordOverhead
+	return r
+}
+
+func text(message redis.XMessage, field string) string {
+	s, _ := message.Values[field].(string)
+	return s
+}
+
+// xread takes the streams' keys, then the ids to read after.
+func (f *Fleet) xread(block time.Duration, keysThenIDs ...string) ([]redis.XStream, error) {
+	var streams []redis.XStream
+	// Redis ends a blocked read up to a tenth of a second late.
+	err := f.Shard().Run(block+100*time.Millisecond, func(ctx context.Context) (err error) {
+		streams, err = f.Link.Client().XRead(ctx, &redis.XReadArgs{Streams: keysThenIDs, Count: readCount, Block: block}).Result()
+		return err
+	})
+	switch {
+	case err == nil:
+		return streams, nil
+	case errors.Is(err, redis.Nil):
+		return nil, nil
+	}
+	return nil, err
+}
+
+// ErrGap reports that the log no longer has all that was asked for.
+var ErrGap = errors.New("levee: the change log does not go back that far")
+
+// Replay calls visit with each record from the given position to the end of the log.
+func (f *Fleet) Replay(from Position, visit func(record string)) error {
+	to := f.Position()
+	if from.Epoch != to.Epoch {
+		return ErrGap
+	}
+	for at := from.Offset; ; {
+		streams, err := f.xread(noBlock, f.keys[1], logID(at))
+		if err != nil {
+			return err
+		}
+		var messages []redis.XMessage
+		if len(streams) > 0 {
+			messages = streams[0].Messages
+		}
+		for _, message := range messages {
+			r := parseRecord(message)
+			if r.start != at {
+				return ErrGap
+			}
+			visit(r.body)
+			at = r.end
+		}
+		if len(messages) == readCount {
+			continue
+		}
+		if at < to.Offset {
+			return ErrGap
+		}
+		return nil
+	}
+}
+
+// Publish appends a record to the log, and returns once no other member can serve what it names.
+// again reports that a member asked for the invalidation to be repeated.
+func (f *Fleet) Publish(record string) (again bool, err error) {
+	c := f.newCall()
+	defer f.endCall(c)
+
+	at := f.Position()
+	publish := publishScript.Call(f.keys, at.Epoch, at.Offset, rand.Text(), f.ID, c.id, record, len(record)+recordOverhead, LogBytes)
+	for start := time.Now(); f.Link.Do(publish) != nil; time.Sleep(retryEvery) {
+		if !redis.IsTryAgainError(publish.Err) || time.Since(start) > Period {
+			f.Shard().Fail(publish.Err)
+			return false, publish.Err
+		}
+	}
+
+	reply, now := publish.Fields(), time.Now()
+	deadlines := make(map[string]time.Time, len(reply)/2)
+	for i := 1; i < len(reply); i += 2 {
+		if member := reply.String(i); member != f.ID {
+			deadlines[member] = now.Add(time.Duration(reply.Int(i+1)) * time.Millisecond)
+		}
+	}
+	for _, ack := range c.wait(context.Background(), deadlines) {
+		again = again || ack.Body == ackAgain
+	}
+	if hold := reply.Int(0); hold > 0 {
+		time.Sleep(time.Until(now.Add(time.Duration(hold) * time.Millisecond)))
+	}
+	return again, nil
+}

@@ -1,0 +1,60 @@
+#!lua flags=allow-oom
+-- Keeps a primary's mark, which is stored and replicated with its data and so goes back in time with it.
+--   life   changes whenever the data may have lost its last writes
+--   run    the server process that last wrote the mark, or '' where INFO is not allowed
+--   at     when it did
+--   since  from when writes may have been lost before this life: -1 if none were, 0 if that is unknown
+--   dirty  1 until some instance has invalidated again all that was lost
+-- ARGV: the life, run and at that we last saw; a new life, in case one is needed; the life that we have
+-- repaired; the mark's time to live; 1 to check our permissions.
+local mark = KEYS[1]
+local seen_life, seen_run, seen_at, new_life, repaired = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
+
+if ARGV[7] == '1' then
+  for _, command in ipairs({
+    { 'GET', mark }, { 'MGET', mark }, { 'SET', mark, '' }, { 'UNLINK', mark }, { 'EXISTS', mark }, { 'PTTL', mark },
+    { 'PEXPIRE', mark, '1' }, { 'HSET', mark, '', '' }, { 'HGET', mark, '' }, { 'HMGET', mark, '' }, { 'HGETALL', mark },
+    { 'HDEL', mark, '' }, { 'XADD', mark, '*', '', '' }, { 'XREAD', 'STREAMS', mark, '0' }, { 'TIME' },
+    { 'EVAL', '', '0' }, { 'EVALSHA', '', '0' },
+  }) do
+    if not redis.acl_check_cmd(unpack(command)) then
+      return redis.error_reply('NOPERM the ACL of this user must allow ' .. command[1])
+    end
+  end
+end
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local run, started = '', nil
+if redis.acl_check_cmd('INFO', 'server') then
+  local info = redis.pcall('INFO', 'server')
+  if type(info) == 'string' then
+    run = info:match('run_id:(%x+)') or ''
+    started = now - 1000 * (info:match('uptime_in_seconds:(%d+)') or 0)
+  end
+end
+
+local old = redis.pcall('HMGET', mark, 'life', 'run', 'at', 'since', 'dirty')
+local life, at, since, dirty = old[1], tonumber(old[3]), tonumber(old[4]), tonumber(old[5])
+if not (life and at and since and dirty) then
+  redis.call('UNLINK', mark)
+  life, since, dirty = new_life, -1, 0
+  if seen_life ~= '' and seen_run ~= run then
+    since, dirty = 0, 1
+  end
+elseif (old[2] ~= run and old[2] ~= '' and run ~= '') or (life == seen_life and at < seen_at) then
+  since = dirty == 1 and math.min(since, at) or at
+  -- A process that is younger than the mark has loaded it from a file, of any age.
+  if started and started + 1000 >= at then
+    since = 0
+  end
+  life, dirty = new_life, 1
+elseif life == repaired then
+  dirty = 0
+end
+if run == '' and life ~= new_life then
+  run = old[2] or ''
+end
+redis.call('HSET', mark, 'life', life, 'run', run, 'at', now, 'since', since, 'dirty', dirty)
+redis.call('PEXPIRE', mark, ARGV[6])
+return { life, run, now, since, dirty }

@@ -1,0 +1,132 @@
+// Package rollback notices when a Redis primary has gone back in time, and says what to invalidate again.
+//
+// A failover can lose the last deletes, and a restart from a snapshot brings back old entries. Each
+// primary holds a mark that is rewritten at every probe and goes back with its data; see probe.lua.
+package rollback
+
+import (
+	"crypto/rand"
+	_ "embed"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/levee/levee/internal/clock"
+	"github.com/levee/levee/internal/link"
+	"github.com/levee/levee/internal/ref"
+)
+
+const (
+	// markLife must outlast the entries, or a snapshot could bring them back without the mark.
+	markLife = 400 * 24 * time.Hour
+	// margin covers the difference between the clocks of a primary and its successor.
+	margin = time.Second
+)
+
+//go:embed probe.lua
+var probeSource string
+var probeScript = link.NewScript(probeSource)
+
+// A Watcher probes the shards. One goroutine uses it.
+type Watcher struct {
+	link    *link.Link
+	clock   *clock.Clock
+	history *History
+	log     *slog.Logger
+
+	marks map[string]*mark // by Redis key, which stays the same through a failover
+}
+
+// mark is what this instance last saw of one.
+type mark struct {
+	life, run string
+	at        int64
+	probed    clock.Time
+	repairing string // the life whose losses the last Check asked to invalidate
+	repaired  string
+}
+
+// NewWatcher returns a watcher that replays from history.
+func NewWatcher(l *link.Link, c *clock.Clock, history *History, log *slog.Logger) *Watcher {
+	return &Watcher{link: l, clock: c, history: history, log: log}
+}
+
+// Findings is what a round of probes found.
+type Findings struct {
+	// Replay must be invalidated before the next Check.
+	Replay []ref.Target
+	// LogLife is set if the change log may have gone back, and names the new life of its shard.
+	LogLife string
+}
+
+// Check probes every shard, which also decides whether each is reachable.
+func (w *Watcher) Check() Findings {
+	w.link.Survey()
+	type probe struct {
+		key      string
+		mark     *mark
+		call     *link.Call
+		returned bool
+	}
+	shards := w.link.Shards()
+	probes := make([]probe, len(shards))
+	marks := make(map[string]*mark, len(shards))
+	var round sync.WaitGroup
+	for i, shard := range shards {
+		p := &probes[i]
+		p.key = w.link.Space().Mark(shard.SlotTag())
+		if p.mark = w.marks[p.key]; p.mark == nil {
+			p.mark = &mark{probed: clock.Never}
+		}
+		m, down := p.mark, shard.Err() != nil
+		if marks[p.key] = m; !down {
+			m.repaired = m.repairing // had a delete failed, the shard would be down
+		}
+		p.call = probeScript.Call([]string{p.key}, m.life, m.run, m.at, rand.Text(), m.repaired, markLife.Milliseconds(), down)
+		round.Go(func() { p.returned = shard.Probe(p.call) })
+	}
+	round.Wait()
+	w.marks = marks
+
+	var found Findings
+	for i, p := range probes {
+		if p.call.Err == nil {
+			w.judge(shards[i], p.mark, p.call.Fields(), p.returned, &found)
+		}
+	}
+	return found
+}
+
+func (w *Watcher) judge(shard *link.Shard, m *mark, reply link.Fields, returned bool, found *Findings) {
+	life, run, at, since, dirty := reply.String(0), reply.String(1), reply.Int(2), reply.Int(3), reply.Int(4) == 1
+	now, last := w.clock.Now(), *m
+	m.life, m.run, m.at, m.probed = life, run, at, now
+
+	lossy := since >= 0 && (last.life != "" && last.life != life || dirty && last.repairing != life)
+	if !lossy {
+		// Without INFO, a failover that lost less than one probe's time leaves no trace but the break.
+		// So does one that coincides with the mark moving to another slot.
+		if returned && (run == "" || last.life == "") {
+			from := clock.Never
+			if last.life != "" {
+				from = last.probed.Add(-margin)
+			}
+			found.Replay = append(found.Replay, w.history.Since(from)...)
+		}
+		return
+	}
+
+	if shard == w.link.Shard(w.link.Space().Fleet()) {
+		found.LogLife = life
+	}
+	m.repairing = life
+	from := now.Add(-time.Duration(at-since) * time.Millisecond)
+	if dirty && (since == 0 || !w.history.Covers(from)) {
+		w.log.Warn("levee: Redis went back in time; invalidating everything", "addr", shard.Addr)
+		found.Replay = append(found.Replay, ref.Target{Kind: ref.Everything})
+	} else if since != 0 {
+		replay := w.history.Since(from.Add(-margin))
+		w.log.Warn("levee: Redis went back in time; repeating recent invalidations", "addr", shard.Addr, "count", len(replay))
+		found.Replay = append(found.Replay, replay...)
+	}
+}

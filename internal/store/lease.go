@@ -1,0 +1,135 @@
+package store
+
+import (
+	_ "embed"
+	"math/rand/v2"
+	"time"
+
+	"github.com/levee/levee/internal/link"
+)
+
+// A lease lasts LeaseTime, and its holder renews it every RenewEvery.
+const (
+	LeaseTime  = 2 * time.Second
+	RenewEvery = LeaseTime / 4
+)
+
+var (
+	//go:embed lease.lua
+	leaseSource string
+	//go:embed claim.lua
+	claimSource string
+	//go:embed fill.lua
+	fillSource string
+	//go:embed renew.lua
+	renewSource string
+
+	// A full Redis refuses new leases. It must still let those that it granted come to an end.
+	claimScript = link.NewScript("#!lua\n" + leaseSource + claimSource)
+	fillScript  = link.NewScript("#!lua flags=allow-oom\n" + leaseSource + fillSource)
+	renewScript = link.NewScript("#!lua flags=allow-oom\n" + leaseSource + renewSource)
+)
+
+// What claim.lua answers.
+const (
+	claimGranted = 1 + iota
+	claimHeld
+	claimChanged
+	claimGrantedOverForeign
+)
+
+// Claim asks for the leases of tickets that were just fetched, and sets their Status.
+func (s *Store) Claim(tickets []*Ticket) {
+	s.ensureTokens(tickets)
+	batch := link.Batch{
+		Script: claimScript,
+		Keys:   make([]string, 0, len(tickets)),
+		Common: []any{LeaseTime.Milliseconds(), s.Member},
+		PerKey: make([]any, 0, len(tickets)),
+	}
+	const requestLen = 2*headLen + 1
+	requests := make([]byte, 0, len(tickets)*requestLen)
+	for _, t := range tickets {
+		if t.stamped {
+			start := len(requests)
+			requests = appendHead(requests, kindLease, rand.Uint64(), t.stamp)
+			t.lease = string(requests[start:])
+			if t.seen != "" {
+				requests = append(append(requests, flag(t.Keep)), t.seen...)
+			}
+			batch.Keys, batch.PerKey = append(batch.Keys, t.Key), append(batch.PerKey, requests[start:])
+		}
+	}
+	results := s.Link.DoBatch(batch)
+	i := 0
+	for _, t := range tickets {
+		if t.Status, t.seen = Unavailable, ""; !t.stamped {
+			continue
+		}
+		switch answer := results.Int(i); answer {
+		case claimGranted, claimGrantedOverForeign:
+			t.Status, t.Foreign = Granted, answer == claimGrantedOverForeign
+		case claimHeld:
+			t.Status = Held
+		case claimChanged:
+			t.Status = Changed
+		}
+		i++
+	}
+}
+
+func flag(set bool) byte {
+	if set {
+		return '1'
+	}
+	return '0'
+}
+
+// A Lease is a granted ticket's hold on its key. Unlike the ticket, it may be shared.
+type Lease struct{ key, head string }
+
+// Lease returns the lease that Claim granted.
+func (t *Ticket) Lease() Lease { return Lease{t.Key, t.lease} }
+
+// Renew extends those of the leases that are still held.
+func (s *Store) Renew(leases []Lease) {
+	batch := link.Batch{Script: renewScript, Common: []any{LeaseTime.Milliseconds()}}
+	for _, lease := range leases {
+		batch.Keys, batch.PerKey = append(batch.Keys, lease.key), append(batch.PerKey, lease.head)
+	}
+	s.Link.DoBatch(batch)
+}
+
+// A Fill ends a lease. With no entry, or no time left to keep it, it puts back what the lease covered.
+type Fill struct {
+	Ticket *Ticket
+	Entry  string
+	Keep   time.Duration
+}
+
+// Fill stores entries whose leases are still held, and sets their tickets' Status.
+// It calls wake for each instance that waits for one of them.
+func (s *Store) Fill(fills []Fill, wake func(i int, member string)) {
+	batch := link.Batch{Script: fillScript, Keys: make([]string, len(fills)), PerKey: make([]any, 0, 3*len(fills))}
+	for i, f := range fills {
+		if f.Keep < time.Millisecond {
+			f.Entry = ""
+		}
+		batch.Keys[i], batch.PerKey = f.Ticket.Key, append(batch.PerKey, f.Ticket.lease, f.Entry, f.Keep.Milliseconds())
+	}
+	results := s.Link.DoBatch(batch)
+	for i, f := range fills {
+		waiters := results.String(i)
+		switch {
+		case results.Err(i) != nil:
+			f.Ticket.Status = Unavailable
+		case results.Int(i) == 1 || waiters != "":
+			f.Ticket.Status = Filled
+		default:
+			f.Ticket.Status = Refused
+		}
+		for ; len(waiters) >= waiterLen; waiters = waiters[waiterLen:] {
+			wake(i, waiters[:waiterLen])
+		}
+	}
+}

@@ -1,0 +1,124 @@
+// Package store keeps entries and their leases in Redis.
+//
+// Two rules keep a slow load from storing an old row:
+//
+//   - A load takes a lease, at the entry's own key, before it starts, and its fill lands only while
+//     that lease is there. Deleting the key therefore voids every load in flight.
+//   - An entry carries a stamp of the random tokens that its groups (the namespace, the cache, its tags)
+//     had before its load, and counts only while they still have them. Deleting a token therefore voids
+//     the group's entries and loads, in constant time, and an evicted token is safe.
+package store
+
+import (
+	"slices"
+	"time"
+
+	"github.com/levee/levee/internal/clock"
+	"github.com/levee/levee/internal/link"
+	"github.com/levee/levee/internal/ref"
+)
+
+// Config describes one cache's part of Redis.
+type Config struct {
+	Link   *link.Link // nil if there is no Redis: every key is then Unavailable
+	Clock  *clock.Clock
+	Member string // this instance, to be woken when a fill lands
+	Name   string
+	Shape  uint32        // entries of another shape are misses
+	Life   time.Duration // the longest that an entry is kept
+}
+
+// A Store is one cache's part of Redis.
+type Store struct {
+	Config
+	groups []lazyGroups // by slot
+}
+
+// New returns a store.
+func New(config Config) *Store {
+	s := &Store{Config: config}
+	if s.Link != nil {
+		s.groups = make([]lazyGroups, s.Link.Slots())
+	}
+	return s
+}
+
+// Status is the outcome of the last step that a ticket took.
+type Status uint8
+
+// The outcomes of Fetch, Claim and Fill.
+const (
+	Unavailable Status = iota // Redis can't be used for this key now
+	Missing                   // Fetch: there is no valid entry
+	Present                   // Fetch: there is one
+	Granted                   // Claim: the lease is ours
+	Held                      // Claim: another load has it, and we will be woken
+	Changed                   // Claim: the key holds something new, so fetch again
+	Filled                    // Fill: done
+	Refused                   // Fill: the lease was lost, so the value may be old
+)
+
+// A Ticket carries one key through Fetch, Claim and Fill. One goroutine uses it at a time.
+type Ticket struct {
+	Key  string
+	Tags []string
+
+	Status  Status
+	Foreign bool // the key held something that is not Levee's
+	Keep    bool // for Claim: leave the entry readable under the lease
+
+	stamped bool // stamp is of tokens that will outlive an entry made now
+	stamp   uint64
+	seen    string // the head of what Fetch found
+	lease   string // the head of our lease
+}
+
+// Delete voids the targets in Redis. The result is nil if all went well, and otherwise says for each
+// target why not. A shard that does not take a delete is taken down, since it now holds an old entry.
+func Delete(l *link.Link, targets []ref.Target) []error {
+	space := l.Space()
+	keys := make([]string, 0, len(targets))
+	ends := make([]int, len(targets))
+	var cache, prefix string
+	for i, t := range targets {
+		switch t.Kind {
+		case ref.Key:
+			if t.Cache != cache || prefix == "" {
+				cache, prefix = t.Cache, space.Entries(t.Cache)
+			}
+			keys = append(keys, prefix+t.Name)
+		case ref.Tag:
+			keys = append(keys, space.Tag(t.Name))
+		case ref.All:
+			for slot := range l.Slots() {
+				keys = append(keys, space.All(link.SlotTag(slot), t.Cache))
+			}
+		case ref.Everything:
+			for slot := range l.Slots() {
+				keys = append(keys, space.Everything(link.SlotTag(slot)))
+			}
+		}
+		ends[i] = len(keys)
+	}
+
+	const perTrip = 2048
+	var errs []error
+	target, at := 0, 0
+	for part := range slices.Chunk(keys, perTrip) {
+		results := l.DoBatch(link.Batch{Command: "unlink", Keys: part})
+		for i, key := range part {
+			for at == ends[target] {
+				target++
+			}
+			at++
+			if err := results.Err(i); err != nil {
+				if errs == nil {
+					errs = make([]error, len(targets))
+				}
+				errs[target] = err
+				l.Shard(key).Fail(err)
+			}
+		}
+	}
+	return errs
+}
