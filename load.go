@@ -1,0 +1,190 @@
+package levee
+
+// A flight's way through the database: gate, loader, fill.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/levee/levee/internal/clock"
+	"github.com/levee/levee/internal/gate"
+	"github.com/levee/levee/internal/memory"
+	"github.com/levee/levee/internal/ref"
+	"github.com/levee/levee/internal/store"
+)
+
+func (c *Cache[K, V]) submit(flights []*flight[K, V]) {
+	if len(flights) > 0 {
+		c.lane.Submit(flights...)
+	}
+}
+
+// load runs in a slot of the gate. It may outlive its timeout, and so writes nothing to the flights.
+func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) ([]outcome[V], error) {
+	began := c.client.clock.Now()
+	keys := make([]K, len(flights))
+	var settles []clock.Time
+	for i, f := range flights {
+		keys[i] = f.key
+		if c.lag != nil {
+			settles = append(settles, c.lag.Settles(f.text, f.ticket.Tags))
+			if settles[i] > began && !RecentlyWritten(ctx) {
+				ctx = context.WithValue(ctx, recentKey{}, true)
+			}
+		}
+	}
+	if len(flights) > 1 {
+		ctx = context.WithValue(ctx, batchKey{c}, true)
+	}
+	rows, err := c.query(ctx, keys, flights[0].load)
+	if err != nil {
+		return nil, err
+	}
+
+	now := c.client.clock.Now()
+	outcomes := make([]outcome[V], len(flights))
+	for i, f := range flights {
+		entry := c.newEntry(rows[i].found, began, now)
+		if settles != nil && settles[i] > began {
+			entry.TTL, entry.Lead = min(entry.TTL, settles[i].Sub(began)), 0
+		}
+		outcomes[i] = c.encode(f, &entry, &rows[i].value, now)
+	}
+	return outcomes, nil
+}
+
+type row[V any] struct {
+	value V
+	found bool
+}
+
+var errUnfinished = errors.New("the loader did not return")
+
+// query calls a loader once, and returns a row for each key.
+func (c *Cache[K, V]) query(ctx context.Context, keys []K, load func(context.Context) (V, error)) (rows []row[V], err error) {
+	end := func(error) {}
+	if tracer := c.client.options.Tracer; tracer != nil {
+		ctx, end = tracer.StartLoad(ctx, c.config.Name, len(keys))
+	}
+	began := c.client.clock.Now()
+	err = errUnfinished // if it panics
+	defer func() {
+		c.counts.query(len(keys), c.client.clock.Now().Sub(began), err)
+		end(err)
+	}()
+
+	rows = make([]row[V], len(keys))
+	switch {
+	case load != nil:
+		rows[0].value, err = load(ctx)
+	case len(keys) == 1 && c.config.Load != nil:
+		rows[0].value, err = c.config.Load(ctx, keys[0])
+	default:
+		err = c.queryMany(ctx, keys, rows)
+		return rows, c.loadError(err)
+	}
+	if rows[0].found = err == nil; isNotFound(err) {
+		err = nil
+	}
+	return rows, c.loadError(err)
+}
+
+func (c *Cache[K, V]) queryMany(ctx context.Context, keys []K, rows []row[V]) error {
+	values, err := c.config.LoadMany(ctx, append([]K(nil), keys...)) // it may sort them
+	if isNotFound(err) {
+		// Not wrapped: it does not say which keys are missing, so no caller may take it for "not found".
+		return fmt.Errorf("LoadMany must leave missing keys out, not return %q", err.Error())
+	}
+	for i, key := range keys {
+		rows[i].value, rows[i].found = values[key]
+	}
+	return err
+}
+
+func (c *Cache[K, V]) loadError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return cacheErrorf(c.config.Name, "load: %w", err)
+}
+
+// loaded takes flights back from the gate.
+func (c *Cache[K, V]) loaded(flights []*flight[K, V], outcomes []outcome[V], err error) {
+	for i, f := range flights {
+		if errors.Is(err, gate.ErrAbandoned) && c.stillWanted(f) {
+			c.lane.Submit(f)
+			continue
+		}
+		if f.tier, f.err = atDatabase, err; err == nil {
+			f.outcome = outcomes[i]
+		}
+		if f.leased.Load() {
+			c.fills.Add(f) // also after a failure, so that the next read need not wait for the lease to run out
+		} else {
+			c.land(f, f.entry != "")
+		}
+	}
+}
+
+// stillWanted reports whether a caller has boarded f since the gate found it abandoned. If not, none can now.
+func (c *Cache[K, V]) stillWanted(f *flight[K, V]) bool {
+	f.shard.mu.Lock()
+	defer f.shard.mu.Unlock()
+	if f.Abandoned() && !f.voided {
+		c.void(f)
+	}
+	return !f.Abandoned()
+}
+
+// fill ends the flights' leases, with their entries if they have any, and wakes the instances that wait.
+func (c *Cache[K, V]) fill(flights []*flight[K, V]) {
+	now := c.client.clock.Now()
+	fills := make([]store.Fill, len(flights))
+	for i, f := range flights {
+		if fills[i].Ticket = &f.ticket; f.entry != "" {
+			fills[i].Entry, fills[i].Keep = f.entry, f.item.Expires.Load().Sub(now)
+		}
+	}
+	var waiting map[string]string
+	c.store.Fill(fills, func(i int, member string) {
+		if waiting == nil {
+			waiting = make(map[string]string)
+		}
+		waiting[member] += ref.Encode([]ref.Target{{Kind: ref.Key, Cache: c.config.Name, Name: flights[i].text}})
+	})
+	for _, f := range flights {
+		c.land(f, f.entry != "" && f.ticket.Status != store.Refused)
+	}
+	if waiting != nil {
+		c.client.fleet.Wake(waiting)
+	}
+}
+
+// loadDirectly answers requests from the loader alone. See Bypass.
+func (c *Cache[K, V]) loadDirectly(requests []*request[K, V]) {
+	size := 1
+	if requests[0].load == nil && c.config.LoadMany != nil {
+		size = maxBatch
+	}
+	var (
+		keys  []K
+		asked []int
+	)
+	for i, r := range requests {
+		r.tier, r.owned = atKeyCheck, true
+		if r.err = c.checkLoader(r); r.err == nil && (c.config.Valid == nil || c.config.Valid(r.key)) {
+			keys, asked = append(keys, r.key), append(asked, i)
+		}
+		if len(keys) < size && i < len(requests)-1 || len(keys) == 0 {
+			continue
+		}
+		rows, err := c.query(r.ctx, keys, r.load)
+		for n, at := range asked {
+			if requests[at].tier, requests[at].err = atDatabase, err; err == nil {
+				requests[at].item = &memory.Item[V]{Value: rows[n].value, Found: rows[n].found}
+			}
+		}
+		keys, asked = keys[:0], asked[:0]
+	}
+}

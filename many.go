@@ -1,0 +1,103 @@
+package levee
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+)
+
+// window is how many keys of one call are under way at a time, which keeps it within the gate's queue.
+const window = 1000
+
+// GetMany returns the values of those of keys that exist. It reads what is missing from memory in shared
+// round trips, and what is missing from Redis with LoadMany if the cache has it.
+// If some keys fail, it returns the others together with the first error.
+func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
+	values := make(map[K]V, len(keys))
+	err := c.readMany(ctx, keys, forCaller, func(r *request[K, V]) (err error) {
+		if c.conclude(r); r.err == nil {
+			var value V
+			if value, err = c.valueOf(r); err == nil {
+				values[r.key] = value
+			}
+		} else if r.err != c.errNotFound { //nolint:errorlint // a loader's error may wrap it
+			err = r.err
+		}
+		return err
+	})
+	return values, err
+}
+
+// Warm loads those of keys that are not cached yet, giving way to callers at the gate.
+// If progress is not nil, it is called now and then with how many keys are done.
+func (c *Cache[K, V]) Warm(ctx context.Context, keys []K, progress func(done int)) error {
+	done := 0
+	for part := range slices.Chunk(keys, 4*window) {
+		if err := c.readMany(ctx, part, warmUp, nil); err != nil {
+			return err
+		}
+		if done += len(part); progress != nil {
+			progress(done)
+		}
+	}
+	return nil
+}
+
+// readMany is read for many keys. It returns the first error of take, or without one, of the reads.
+func (c *Cache[K, V]) readMany(ctx context.Context, keys []K, m mode, take func(*request[K, V]) error) (first error) {
+	requests := make([]request[K, V], min(len(keys), window))
+	open := make([]*request[K, V], len(requests))
+	for part := range slices.Chunk(keys, window) {
+		for i, key := range part {
+			requests[i] = request[K, V]{ctx: ctx, key: key, mode: m}
+			open[i] = &requests[i]
+		}
+		if bypassed(ctx) {
+			c.loadDirectly(open[:len(part)])
+		} else {
+			c.answerAll(ctx, open[:len(part)])
+		}
+		for i := range part {
+			if take == nil {
+				first = cmp.Or(first, requests[i].err)
+			} else {
+				first = cmp.Or(first, take(&requests[i]))
+			}
+		}
+	}
+	return first
+}
+
+func (c *Cache[K, V]) answerAll(ctx context.Context, open []*request[K, V]) {
+	var flights []*flight[K, V]
+	for len(open) > 0 {
+		open = slices.DeleteFunc(open, func(r *request[K, V]) bool {
+			if c.start(r); r.opened {
+				flights = append(slices.Grow(flights, len(open)-len(flights)), r.flight)
+			}
+			return r.flight == nil
+		})
+		if len(open) == 0 {
+			return
+		}
+		reclaim := c.lane.Lend(ctx)
+		c.fetches.Add(flights...)
+		flights = flights[:0]
+		progressed := false
+		open = slices.DeleteFunc(open, func(r *request[K, V]) bool {
+			answered := c.await(r)
+			progressed = progressed || answered && r.err == nil && r.tier == atDatabase
+			return answered && !errors.Is(r.err, ErrOverloaded)
+		})
+		reclaim()
+		// The gate takes what it can serve in time. While it takes any, the rest was only too much at once.
+		open = slices.DeleteFunc(open, func(r *request[K, V]) bool {
+			if r.err != nil && !progressed {
+				return true
+			}
+			r.err = nil
+			return false
+		})
+	}
+}

@@ -1,0 +1,86 @@
+package levee
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/levee/levee/internal/names"
+)
+
+// Off turns a feature off, in the fields that say so.
+const Off = -1
+
+// The gate's queue.
+const (
+	maxQueued    = 10_000
+	maxQueueWait = 2 * time.Second
+)
+
+// Options configures a [Client]. A zero field means its default.
+type Options struct {
+	// Redis is a standalone, Sentinel or Cluster client, which stays yours to close.
+	// Without one the client serves a single process.
+	Redis redis.UniversalClient
+
+	// Namespace starts every Redis key that Levee touches. Instances that share it form a fleet.
+	// The default is "levee".
+	Namespace string
+
+	// MaxLoads is how many queries the client's caches may run at once, in all. The default is 32.
+	MaxLoads int
+
+	// LoadsPerSecond is how many queries they may start a second. The default is no limit.
+	LoadsPerSecond float64
+
+	// LoadTimeout is how long a loader may take. The default is 5 seconds.
+	LoadTimeout time.Duration
+
+	// RedisTimeout is how long Redis may be silent before it counts as out of reach, whatever timeouts
+	// the go-redis client has. The default is 200 ms.
+	RedisTimeout time.Duration
+
+	// MaxLag is how far behind the database an instance may be while it is cut off from Redis.
+	// The default is 1 second. Off sends all its reads to the database.
+	MaxLag time.Duration
+
+	// Logger gets changes of state, never a line per request. The default is [slog.Default].
+	Logger *slog.Logger
+
+	// Tracer, if set, is told of loads and invalidations. Package leveeotel has one.
+	Tracer Tracer
+}
+
+// A Tracer follows a client's slow operations. Each method returns a function that is called at the end.
+type Tracer interface {
+	// StartLoad is called before a loader, and returns the context for it.
+	StartLoad(ctx context.Context, cache string, keys int) (context.Context, func(error))
+	// StartInvalidation is called with the number of keys and tags to invalidate.
+	StartInvalidation(ctx context.Context, count int) func(error)
+}
+
+func (o Options) withDefaults() (Options, error) {
+	o.Namespace = cmp.Or(o.Namespace, string(names.Default))
+	o.MaxLoads = cmp.Or(o.MaxLoads, 32)
+	o.LoadTimeout = cmp.Or(o.LoadTimeout, 5*time.Second)
+	o.RedisTimeout = cmp.Or(o.RedisTimeout, 200*time.Millisecond)
+	o.MaxLag = cmp.Or(o.MaxLag, time.Second)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	switch {
+	case o.MaxLoads < 0:
+		return o, errors.New("levee: MaxLoads must be positive: the gate can be wide, but not off")
+	case !(o.LoadsPerSecond >= 0) && o.LoadsPerSecond != Off:
+		return o, errors.New("levee: LoadsPerSecond must be positive, or zero for no limit")
+	case o.LoadTimeout < time.Millisecond:
+		return o, errors.New("levee: LoadTimeout must be at least a millisecond, as in 5 * time.Second")
+	case o.RedisTimeout < time.Millisecond:
+		return o, errors.New("levee: RedisTimeout must be at least a millisecond, as in 200 * time.Millisecond")
+	case o.MaxLag < time.Millisecond && o.MaxLag != Off:
+		return o, errors.New("levee: MaxLag must be at least a millisecond, as in time.Second, or levee.Off")
+	}
+	return o, names.Space(o.Namespace).Check()
+}

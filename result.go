@@ -1,0 +1,28 @@
+package levee
+
+import "time"
+
+// A Tier is where a read ended.
+type Tier string
+
+// The tiers, in the order that a read meets them.
+const (
+	TierKeyCheck Tier = "key check" // Config.Valid rejected the key
+	TierMemory   Tier = "memory"
+	TierFilter   Tier = "filter" // the Bloom filter rejected the key
+	TierRedis    Tier = "redis"
+	TierDatabase Tier = "database"
+	TierFallback Tier = "fallback"
+)
+
+// A Result is a value and where it came from.
+type Result[V any] struct {
+	Value V
+	Tier  Tier
+	// Age is the time since its load began.
+	Age time.Duration
+	// TTL is how much longer it is fresh. It is negative for a stale value.
+	TTL time.Duration
+	// Stale reports a value past its TTL, which only Config.ServeStale allows.
+	Stale bool
+}
