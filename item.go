@@ -36,7 +36,7 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 // encode makes the entry and the item of a loaded value. The item is decoded from the entry, so it is
 // the same on every tier and instance, and shares nothing with whatever the loader keeps.
 func (c *Cache[K, V]) encode(f *flight[K, V], entry *store.Entry, value *V, now clock.Time) outcome[V] {
-	buffer := buffers.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
+	buffer := buffers.Get().(*[]byte)
 	data := f.ticket.AppendHead((*buffer)[:0], *entry)
 	head := len(data)
 	var err error

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Keeps a primary's mark, which is stored and replicated with its data and so goes back in time with it.
 --   life   changes whenever the data may have lost its last writes
---   run    the server process that last wrote the mark, or '' where INFO is not allowed
+--   run    the server process that last wrote the mark
 --   at     when it did
 --   since  from when writes may have been lost before this life: -1 if none were, 0 if that is unknown
 --   dirty  1 until some instance has invalidated again all that was lost
@@ -25,24 +25,35 @@ end
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local run, started = '', nil
+-- A process is known by its run id. Where INFO is not allowed, the address of its Lua state has to do:
+-- that is random for each process, and also changes at SCRIPT FLUSH, which is a false alarm and no worse.
+local id, address, started = '', tostring(redis), nil
 if redis.acl_check_cmd('INFO', 'server') then
   local info = redis.pcall('INFO', 'server')
   if type(info) == 'string' then
-    run = info:match('run_id:(%x+)') or ''
+    id = info:match('run_id:(%x+)') or ''
     started = now - 1000 * (info:match('uptime_in_seconds:(%d+)') or 0)
   end
 end
 
+local run = id .. '/' .. address
+local function is_this(other)
+  local other_id, other_address = other:match('^(%x*)/(.*)$')
+  if id ~= '' and other_id ~= '' then
+    return id == other_id
+  end
+  return address == other_address
+end
+
 local old = redis.pcall('HMGET', mark, 'life', 'run', 'at', 'since', 'dirty')
 local life, at, since, dirty = old[1], tonumber(old[3]), tonumber(old[4]), tonumber(old[5])
-if not (life and at and since and dirty) then
+if not (life and old[2] and at and since and dirty) then
   redis.call('UNLINK', mark)
   life, since, dirty = new_life, -1, 0
-  if seen_life ~= '' and seen_run ~= run then
+  if seen_life ~= '' and not is_this(seen_run) then
     since, dirty = 0, 1
   end
-elseif (old[2] ~= run and old[2] ~= '' and run ~= '') or (life == seen_life and at < seen_at) then
+elseif not is_this(old[2]) or (life == seen_life and at < seen_at) then
   since = dirty == 1 and math.min(since, at) or at
   -- A process that is younger than the mark has loaded it from a file, of any age.
   if started and started + 1000 >= at then
@@ -51,9 +62,6 @@ elseif (old[2] ~= run and old[2] ~= '' and run ~= '') or (life == seen_life and 
   life, dirty = new_life, 1
 elseif life == repaired then
   dirty = 0
-end
-if run == '' and life ~= new_life then
-  run = old[2] or ''
 end
 redis.call('HSET', mark, 'life', life, 'run', run, 'at', now, 'since', since, 'dirty', dirty)
 redis.call('PEXPIRE', mark, ARGV[6])

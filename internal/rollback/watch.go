@@ -41,7 +41,6 @@ type Watcher struct {
 type mark struct {
 	life, run string
 	at        int64
-	probed    clock.Time
 	repairing string // the life whose losses the last Check asked to invalidate
 	repaired  string
 }
@@ -76,7 +75,7 @@ func (w *Watcher) Check() Findings {
 		p := &probes[i]
 		p.key = w.link.Space().Mark(shard.SlotTag())
 		if p.mark = w.marks[p.key]; p.mark == nil {
-			p.mark = &mark{probed: clock.Never}
+			p.mark = new(mark)
 		}
 		m, down := p.mark, shard.Err() != nil
 		if marks[p.key] = m; !down {
@@ -100,18 +99,12 @@ func (w *Watcher) Check() Findings {
 func (w *Watcher) judge(shard *link.Shard, m *mark, reply link.Fields, returned bool, found *Findings) {
 	life, run, at, since, dirty := reply.String(0), reply.String(1), reply.Int(2), reply.Int(3), reply.Int(4) == 1
 	now, last := w.clock.Now(), *m
-	m.life, m.run, m.at, m.probed = life, run, at, now
+	m.life, m.run, m.at = life, run, at
 
 	lossy := since >= 0 && (last.life != "" && last.life != life || dirty && last.repairing != life)
 	if !lossy {
-		// Without INFO, a failover that lost less than one probe's time leaves no trace but the break.
-		// So does one that coincides with the mark moving to another slot.
-		if returned && (run == "" || last.life == "") {
-			from := clock.Never
-			if last.life != "" {
-				from = last.probed.Add(-margin)
-			}
-			found.Replay = append(found.Replay, w.history.Since(from)...)
+		if returned && last.life == "" { // a failover while the mark moved to another slot leaves no trace
+			found.Replay = append(found.Replay, w.history.Since(clock.Never)...)
 		}
 		return
 	}
