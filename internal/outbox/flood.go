@@ -1,0 +1,91 @@
+package outbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/levee/levee/internal/ref"
+)
+
+const (
+	// floodRows of triggers' rows are too many to deliver batch by batch in good time.
+	floodRows = 50_000
+	maxRuns   = 250_000 // 4 MB
+)
+
+// A flood is a mass of rows that is delivered as one, with keys widened to their whole cache where
+// they are too many to hold, and deleted afterwards at leisure.
+type flood struct {
+	top  int64  // the relay leaves triggers' rows up to this id alone for now
+	runs []span // exactly the rows that are confirmed and not deleted; a gap may be a row yet to commit
+}
+
+// retry forgets a flood that was not confirmed.
+func (f *flood) retry() {
+	if len(f.runs) == 0 {
+		f.top = 0
+	}
+}
+
+func (r *relay) absorbFlood(ctx context.Context, lowest, highest int64) error {
+	if highest-max(lowest-1, r.flood.top) < floodRows || len(r.flood.runs) >= maxRuns {
+		return nil
+	}
+	var waiting int
+	if err := r.DB.QueryRowContext(ctx, r.Table.count, r.flood.top).Scan(&waiting); err != nil || waiting < floodRows {
+		return err
+	}
+	var targets ref.Backlog
+	var runs []span
+	for ids := (span{r.flood.top, highest}); len(runs) < maxRuns; ids.upTo = runs[len(runs)-1].above {
+		rows, err := r.read(ctx, ids, false)
+		if err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			break
+		}
+		for _, row := range rows {
+			targets.Add(decode(row.Refs)...)
+			if last := len(runs) - 1; last >= 0 && runs[last].above == row.ID {
+				runs[last].above--
+			} else {
+				runs = append(runs, span{row.ID - 1, row.ID})
+			}
+		}
+	}
+	var err error
+	targets.Retry(func(all []ref.Target) { err = r.invalidate(ctx, all) })
+	if r.flood.top = highest; err == nil {
+		r.flood.runs = append(r.flood.runs, runs...)
+	}
+	return nil
+}
+
+func (r *relay) deleteFlood(ctx context.Context) (more bool, err error) {
+	f := &r.flood
+	for began := time.Now(); len(f.runs) > 0; {
+		if time.Since(began) > r.Poll {
+			return true, nil
+		}
+		ids := make([]int64, 0, batchRows)
+		for len(f.runs) > 0 && len(ids) < batchRows {
+			run := &f.runs[len(f.runs)-1]
+			run.above++
+			if ids = append(ids, run.above); run.above == run.upTo {
+				f.runs = f.runs[:len(f.runs)-1]
+			}
+		}
+		started := time.Now()
+		if err := r.remove(ctx, ids); err != nil {
+			return false, err // these rows are delivered again later
+		}
+		if r.Table.claim == "" {
+			time.Sleep(min(time.Since(started), r.Poll)) // SQLite's writers poll for the lock, and must find it free
+		}
+		if len(f.runs) == 0 {
+			*f = flood{}
+		}
+	}
+	return false, nil
+}

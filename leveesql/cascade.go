@@ -1,0 +1,129 @@
+package leveesql
+
+// MySQL fires no trigger for a row that a foreign key deletes or changes. So the tables where
+// a cascade can start get triggers that speak for the described one.
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+type foreignKey struct {
+	name, child, parent string
+	from, to            []string // the child's columns and the parent's, quoted
+	onDelete, onUpdate  string
+}
+
+func acts(rule string) bool { return rule == "CASCADE" || rule == "SET NULL" }
+
+func foreignKeys(ctx context.Context, conn *sql.Conn, p plan) (keys []foreignKey, err error) {
+	rows, err := catalog(ctx, conn, `SELECT r.constraint_name, r.table_name, r.referenced_table_name,
+			r.delete_rule, r.update_rule, k.column_name, k.referenced_column_name
+		FROM information_schema.referential_constraints AS r JOIN information_schema.key_column_usage AS k
+			ON k.constraint_name = r.constraint_name AND k.table_name = r.table_name
+		WHERE r.constraint_schema = DATABASE() AND k.table_schema = DATABASE() AND k.referenced_table_schema = DATABASE()
+		ORDER BY r.table_name, r.constraint_name, k.ordinal_position`)
+	for _, row := range rows {
+		if n := len(keys); n == 0 || keys[n-1].name != row[0] || keys[n-1].child != row[1] {
+			keys = append(keys, foreignKey{name: row[0], child: row[1], parent: row[2], onDelete: row[3], onUpdate: row[4]})
+		}
+		key := &keys[len(keys)-1]
+		key.from, key.to = append(key.from, p.quote(row[5])), append(key.to, p.quote(row[6]))
+	}
+	return keys, err
+}
+
+// cascadeTriggers returns the definitions of the triggers on p's ancestors.
+func cascadeTriggers(ctx context.Context, conn *sql.Conn, p plan) ([]string, error) {
+	keys, err := foreignKeys(ctx, conn, p)
+	if err != nil {
+		return nil, err
+	}
+	c := cascades{plan: p, keys: keys, widened: make(map[string]bool)}
+	c.deletesFrom([]string{p.Table}, p.table()+" AS t0")
+	c.updatesOf(p.Table, nil)
+	slices.Sort(c.definitions)
+	return slices.Compact(c.definitions), nil
+}
+
+type cascades struct {
+	plan
+	keys        []foreignKey
+	widened     map[string]bool // the walks that have been made
+	definitions []string
+}
+
+// deletesFrom covers the cascades that delete from the last table of path, which leads up from the
+// described one and is joined in from. While the path has no loop, the rows can be found beforehand.
+func (c *cascades) deletesFrom(path []string, from string) {
+	child := fmt.Sprintf("t%d", len(path)-1)
+	for _, key := range c.keys {
+		if key.child != path[len(path)-1] || key.onDelete != "CASCADE" {
+			continue
+		}
+		if slices.Contains(path, key.parent) {
+			c.widenDelete(key)
+			continue
+		}
+		c.add("BEFORE DELETE", key, fmt.Sprintf("SELECT %s FROM %s WHERE %s LOCK IN SHARE MODE",
+			c.refs("t0"), from, match(child, key.from, "=", "OLD", key.to)))
+		parent := fmt.Sprintf("t%d", len(path))
+		c.deletesFrom(append(slices.Clip(path), key.parent),
+			fmt.Sprintf("%s JOIN %s AS %s ON %s", from, c.quote(key.parent), parent, match(child, key.from, "=", parent, key.to)))
+	}
+}
+
+// updatesOf covers the cascades that change the given columns of table, or any if there are none.
+func (c *cascades) updatesOf(table string, columns []string) {
+	for _, key := range c.keys {
+		touches := columns == nil || slices.ContainsFunc(key.from, func(from string) bool { return slices.Contains(columns, from) })
+		if key.child != table || !touches || !c.first("update", key) {
+			continue
+		}
+		if key.onDelete == "SET NULL" {
+			c.widenDelete(key)
+		}
+		if acts(key.onUpdate) {
+			// As bytes, since a change of letter case cascades too.
+			c.add("AFTER UPDATE", key, fmt.Sprintf("SELECT %s FROM DUAL WHERE NOT (%s)",
+				c.widest(), match("BINARY OLD", key.to, "<=>", "BINARY NEW", key.to)))
+			c.updatesOf(key.parent, key.to)
+		}
+	}
+}
+
+// widenDelete invalidates all of the table when key's parent, or any table above, deletes a row that has children.
+func (c *cascades) widenDelete(key foreignKey) {
+	if !c.first("delete", key) {
+		return
+	}
+	c.add("BEFORE DELETE", key, fmt.Sprintf("SELECT %s FROM %s AS t0 WHERE %s LIMIT 1 LOCK IN SHARE MODE",
+		c.widest(), c.quote(key.child), match("t0", key.from, "=", "OLD", key.to)))
+	for _, above := range c.keys {
+		if above.child == key.parent && above.onDelete == "CASCADE" {
+			c.widenDelete(above)
+		}
+	}
+}
+
+func (c *cascades) first(walk string, key foreignKey) bool {
+	id := walk + "\x00" + key.child + "\x00" + key.name
+	seen := c.widened[id]
+	c.widened[id] = true
+	return !seen
+}
+
+func (c *cascades) add(when string, key foreignKey, query string) {
+	c.definitions = append(c.definitions, fmt.Sprintf("%s ON %s FOR EACH ROW\n  %s %s", when, c.quote(key.parent), c.insert(), query))
+}
+
+func match(left string, these []string, operator, right string, those []string) string {
+	terms := make([]string, len(these))
+	for i := range these {
+		terms[i] = fmt.Sprintf("%s.%s %s %s.%s", left, these[i], operator, right, those[i])
+	}
+	return strings.Join(terms, " AND ")
+}

@@ -1,0 +1,60 @@
+// Package leveesql makes a database write and its invalidation succeed or fail together, on
+// PostgreSQL, MySQL, MariaDB and SQLite, through any database/sql driver.
+//
+// What a transaction changes is recorded in an outbox table by that same transaction, delivered after
+// the commit, and then deleted. [DB.Relay] delivers what a crash or an outage leaves behind.
+// A [Trigger] feeds the same table, for writes made by other programs.
+package leveesql
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"time"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/internal/outbox"
+)
+
+// Options configures a [DB]. Dialect is required; any other zero field means its default.
+type Options struct {
+	Dialect Dialect
+
+	// Table is the outbox's name. See [Outbox].
+	Table string
+
+	// Poll is how often [DB.Relay] looks for rows. The default is 100 ms.
+	Poll time.Duration
+
+	// Logger is told when the relay begins to fail and when it recovers. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// A DB joins a database to a client. It is safe for concurrent use.
+type DB struct {
+	box *outbox.Box
+}
+
+// New returns a DB on db, which stays yours to close. It does no I/O: the outbox table comes from
+// [Outbox.Install] or [Outbox.Schema].
+func New(client *levee.Client, db *sql.DB, options Options) (*DB, error) {
+	table, err := outbox.NewTable(string(options.Dialect), options.Table)
+	if err != nil {
+		return nil, err
+	}
+	box, err := outbox.New(outbox.Config{Client: client, DB: db, Table: table, Poll: options.Poll, Logger: options.Logger})
+	if err != nil {
+		return nil, err
+	}
+	return &DB{box}, nil
+}
+
+// Relay delivers the rows of triggers, and of writers that crashed or could not reach Redis. It returns
+// nil when ctx ends, or [levee.ErrClosed] when the client closes; other errors it logs and outlasts.
+//
+// Any number of instances may run it. On a client without Redis it serves only that process.
+func (db *DB) Relay(ctx context.Context) error { return db.box.Relay(ctx) }
+
+// Close deletes the rows that were delivered in the last moments, which a relay would otherwise
+// deliver again. It closes neither the database nor the client.
+func (db *DB) Close() error { return db.box.Flush() }
