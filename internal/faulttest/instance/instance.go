@@ -1,0 +1,220 @@
+// Package instance is the service that the fault test runs several copies of. It reads and writes through
+// Levee's public API in every way there is, and records what it did.
+package instance
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/internal/faulttest/history"
+	"github.com/levee/levee/internal/testenv/sqlproc"
+	"github.com/levee/levee/internal/worker"
+)
+
+const (
+	// SpecVariable is the environment variable that holds a Spec as JSON, and makes a process an instance.
+	SpecVariable = "LEVEE_FAULTTEST_INSTANCE"
+	// MaxLoads is small, so that the gate is often full.
+	MaxLoads = 6
+
+	readers, writers = 12, 3
+	watchEvery       = 10 * time.Millisecond
+	// historyFD is the first of a command's ExtraFiles.
+	historyFD = 3
+)
+
+// A Spec tells an instance what to do.
+type Spec struct {
+	Number       int
+	Seed         uint64
+	Database     sqlproc.Database
+	Addrs        []string          // of the server, the sentinels or the cluster's nodes
+	MasterName   string            // set for Sentinel
+	Routes       map[string]string // the instance's own proxy to each address
+	RedisTimeout time.Duration
+	Reads        float64       // keys a second
+	Writes       float64       // transactions a second
+	SampleEvery  time.Duration // zero for no samples
+}
+
+// Main runs an instance until SIGTERM and exits, if the process was started as one. Otherwise it returns.
+func Main() {
+	text, ok := os.LookupEnv(SpecVariable)
+	if !ok {
+		return
+	}
+	if err := run(text); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+type instance struct {
+	Spec
+	*history.Recorder
+	db     *sql.DB
+	client *levee.Client
+	caches
+	loads loadCounter
+
+	mu      sync.Mutex
+	pending []history.Event // the confirmations of writes that returned ErrPending
+}
+
+func run(spec string) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	in := &instance{}
+	if err := json.Unmarshal([]byte(spec), &in.Spec); err != nil {
+		return err
+	}
+	in.Recorder = history.NewRecorder(os.NewFile(historyFD, "history"), in.Number)
+	if in.db, err = in.Database.Open(); err != nil {
+		return err
+	}
+	defer in.db.Close()
+	in.db.SetMaxIdleConns(MaxLoads + writers + 1)
+	rdb := in.newRedis()
+	defer rdb.Close()
+	in.client, err = levee.Open(levee.Options{
+		Redis: rdb, MaxLoads: MaxLoads, RedisTimeout: in.RedisTimeout, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+	})
+	if err != nil {
+		return err
+	}
+	if err := in.openCaches(); err != nil {
+		return err
+	}
+
+	working, rest := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	watcher.Go(func() { in.watch(working) })
+	in.work(ctx) // without waiting for Ready: the promise holds from the first read
+	rest()
+	watcher.Wait()
+	if err := in.client.Close(); err != nil && !errors.Is(err, levee.ErrPending) {
+		return err
+	}
+	return in.Flush()
+}
+
+func (in *instance) newRedis() redis.UniversalClient {
+	return redis.NewUniversalClient(&redis.UniversalOptions{
+		Addrs:      in.Addrs,
+		MasterName: in.MasterName,
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			proxy, ok := in.Routes[addr]
+			if !ok {
+				return nil, fmt.Errorf("%s is not one of the test's servers", addr)
+			}
+			return new(net.Dialer).DialContext(ctx, network, proxy)
+		},
+	})
+}
+
+// work returns once ctx has ended and so have the calls under way.
+func (in *instance) work(ctx context.Context) {
+	var workers sync.WaitGroup
+	repeat := func(count int, perSecond float64, burst int, step func(*rand.Rand)) {
+		pace := rate.NewLimiter(rate.Limit(perSecond), burst)
+		for i := range count {
+			dice := rand.New(rand.NewPCG(in.Seed, uint64(burst*count+i)))
+			workers.Go(func() {
+				for pace.WaitN(ctx, burst) == nil {
+					step(dice)
+				}
+			})
+		}
+	}
+	repeat(readers, in.Reads, readBurst, in.readSome)
+	repeat(writers, in.Writes, 1, in.write)
+	if in.SampleEvery > 0 {
+		workers.Go(func() {
+			for !worker.Wait(ctx.Done(), in.SampleEvery) {
+				in.Record(history.Event{Kind: history.Sample, How: history.InstanceHeap, Count: LiveHeap()})
+				in.Record(history.Event{Kind: history.Sample, How: history.InstanceGoroutines, Count: int64(runtime.NumGoroutine())})
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// LiveHeap collects the garbage, and returns how many KiB are left.
+func LiveHeap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc >> 10)
+}
+
+// watch records what Stats says of trust and of pending invalidations, and keeps the history flowing.
+func (in *instance) watch(ctx context.Context) {
+	untrusted := history.Event{Excusing: history.Untrusted, How: "says it is not trusted"}
+	wasTrusted, polled := true, history.Now()
+	var owed time.Duration // for how long it has been trusted, with all of Redis, and still had invalidations pending
+	for !worker.Wait(ctx.Done(), watchEvery) {
+		in.mu.Lock()
+		now, stats := history.Now(), in.client.Stats()
+		if stats.Pending == 0 {
+			in.confirm(in.pending, "a retry")
+			in.pending = nil
+		}
+		in.mu.Unlock()
+
+		if trusted := stats.State == levee.StateTrusted; trusted != wasTrusted {
+			untrusted.Kind, untrusted.Start, untrusted.End = history.Begin, polled, history.Now()
+			if wasTrusted = trusted; trusted {
+				untrusted.Kind = history.Finish
+			}
+			in.Record(untrusted)
+		}
+		if owed += watchEvery; stats.Pending == 0 || !healthy(stats) {
+			owed = 0
+		} else if owed == maxOwed {
+			in.broken("%d invalidations are still pending after %v with Redis in reach", stats.Pending, owed)
+		}
+		polled = now
+		in.flush()
+	}
+}
+
+// maxOwed is how long a healthy instance may take over its retries.
+const maxOwed = 5 * time.Second
+
+func healthy(stats levee.Stats) bool {
+	for _, shard := range stats.Redis {
+		if !shard.InUse {
+			return false
+		}
+	}
+	return stats.State == levee.StateTrusted
+}
+
+// flush ends the process if the runner has gone.
+func (in *instance) flush() {
+	if err := in.Flush(); err != nil {
+		fmt.Fprintln(os.Stderr, "record the history:", err)
+		os.Exit(1)
+	}
+}
+
+func (in *instance) broken(format string, args ...any) {
+	in.Record(history.Event{Kind: history.Broken, How: fmt.Sprintf(format, args...)})
+}

@@ -1,0 +1,149 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/internal/faulttest/history"
+)
+
+const (
+	// The first ids are hot, so that reads and writes of one key meet all the time. The others are
+	// written seldom, so that an old value stays until a read sees it.
+	hotRows = 8
+	// briefRows are those that the caches with a short TTL are asked for. More would only fill the gate.
+	briefRows = 24
+	// readBurst is how many keys a reader asks for between pauses.
+	readBurst = 16
+	// patience is how long a read may take before it counts as hung.
+	patience = 15 * time.Second
+)
+
+// pickID returns a hot id half of the time, and otherwise one below limit.
+func pickID(dice *rand.Rand, limit int64) int64 {
+	if dice.IntN(2) == 0 {
+		limit = hotRows
+	}
+	return dice.Int64N(limit)
+}
+
+// pickAnyID also returns ids that never exist, more often than the filter lets such keys through.
+func pickAnyID(dice *rand.Rand) int64 {
+	if dice.IntN(8) == 0 {
+		return history.Rows + dice.Int64N(50)
+	}
+	return pickID(dice, history.Rows)
+}
+
+func (in *instance) readSome(dice *rand.Rand) {
+	wait := patience
+	if dice.IntN(50) == 0 {
+		wait = time.Duration(dice.Int64N(int64(5 * time.Millisecond))) // it leaves its flights to others
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), wait)
+	defer cancel()
+	if wait < patience {
+		ctx = context.WithValue(ctx, impatientKey{}, true)
+	}
+	if dice.IntN(6) == 0 {
+		in.readBatch(ctx, dice)
+		return
+	}
+	for n := 0; n < readBurst && ctx.Err() == nil; n++ {
+		in.readOne(ctx, dice, pickAnyID(dice))
+	}
+}
+
+type impatientKey struct{}
+
+func (in *instance) readOne(ctx context.Context, dice *rand.Rand, id int64) {
+	read := history.Event{ID: id, Bound: longTTL, Start: history.Now()}
+	var (
+		result levee.Result[history.Row]
+		err    error
+	)
+	switch n := dice.IntN(12); {
+	case n < 2:
+		read.How = "Get"
+		result.Value, err = in.plain.Get(ctx, id)
+	case n < 4:
+		read.How = "Lookup"
+		result, err = in.plain.Lookup(ctx, id)
+	case n < 7:
+		read.How = "Lookup with tags"
+		result, err = in.tagged.Lookup(ctx, id)
+	case n < 8:
+		read.How = "Lookup without memory"
+		result, err = in.bare.Lookup(ctx, id)
+	case n < 10:
+		read.How, read.Code = "Index.Lookup", history.CodeOf(id, dice.Int64N(history.Codes))
+		result, err = in.byCode.Lookup(ctx, read.Code)
+	case n < 11:
+		id %= briefRows
+		read.How, read.ID, read.Bound = "GetFunc", id, shortTTL
+		result.Value, err = in.brisk.GetFunc(ctx, id, func(ctx context.Context) (history.Row, error) { return in.load(ctx, id) })
+	default:
+		read.How, read.ID, read.Bound = "Lookup with ServeStale", id%briefRows, shortTTL
+		if result, err = in.stale.Lookup(ctx, read.ID); result.Stale {
+			read.Bound += serveStale
+		}
+	}
+	read.End, read.Row, read.Detail = history.Now(), result.Value, string(result.Tier)
+	in.recordRead(ctx, read, err)
+}
+
+func (in *instance) readBatch(ctx context.Context, dice *rand.Rand) {
+	ids := make([]int64, readBurst)
+	for i := range ids {
+		ids[i] = pickAnyID(dice)
+	}
+	n := dice.IntN(3)
+	from := [...]*cache{in.plain, in.tagged, in.bare}[n]
+	if dice.IntN(20) == 0 {
+		_ = from.Warm(ctx, ids, nil) // what it leaves in the cache is read next
+	}
+	read := history.Event{How: [...]string{"GetMany", "GetMany with tags", "GetMany without memory"}[n], Bound: longTTL, Start: history.Now()}
+	rows, batchErr := from.GetMany(ctx, ids)
+	read.End = history.Now()
+	for _, id := range ids {
+		row, found := rows[id]
+		read.ID, read.Row = id, row
+		switch {
+		case found:
+			in.recordRead(ctx, read, nil)
+		case batchErr == nil:
+			in.recordRead(ctx, read, levee.ErrNotFound)
+		default:
+			in.recordRead(ctx, read, batchErr)
+		}
+	}
+}
+
+func (in *instance) recordRead(ctx context.Context, read history.Event, err error) {
+	read.Kind, read.Outcome = history.Read, outcomeOf(ctx, err)
+	if read.Outcome != history.Found && read.Outcome != history.NotFound {
+		read.Detail = err.Error()
+	}
+	in.Record(read)
+}
+
+func outcomeOf(ctx context.Context, err error) history.Outcome {
+	switch {
+	case err == nil:
+		return history.Found
+	case errors.Is(err, levee.ErrNotFound):
+		return history.NotFound
+	case errors.Is(err, levee.ErrOverloaded):
+		return history.Overloaded
+	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+		return history.TimedOut
+	case errors.Is(err, context.DeadlineExceeded) && ctx.Value(impatientKey{}) != nil:
+		return history.Provoked
+	case errors.Is(err, errLoader) && !errors.Is(err, context.Canceled): // no caller's leaving may end a load
+		return history.Provoked
+	}
+	return history.Unexplained
+}
