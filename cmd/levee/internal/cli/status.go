@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/cmd/levee/internal/operator"
+	"github.com/levee/levee/cmd/levee/internal/screen"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var strict bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show a fleet's instances, caches and filters, with warnings",
+		Long: `Status asks every instance for its state and its counts, and checks how Redis is set up.
+An instance's lag is how long its answer took, which is about what it adds to a write.`,
+		Example: `  levee status --redis redis://cache.internal:6379
+  levee status --namespace billing --strict
+  levee status --json | jq '.instances[] | {host, lag_seconds}'`,
+		Args: arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var status operator.Status
+			err := a.inFleet(cmd.Context(), slog.DiscardHandler, func(s *operator.Session) (err error) {
+				status, err = s.Status(cmd.Context())
+				return err
+			})
+			if err == nil { // after leaving the fleet, which a stalled pager would hold up
+				err = a.print(status, statusText(status))
+			}
+			if err == nil && strict && len(status.Warnings) > 0 {
+				return errWarnings
+			}
+			return err
+		},
+	}
+	a.fleetFlags(cmd)
+	cmd.Flags().BoolVar(&strict, "strict", false, "exit with 5 if there are warnings")
+	return cmd
+}
+
+func statusText(status operator.Status) string {
+	sections := []string{fmt.Sprintf("Namespace %s: %s, %s\n", status.Namespace,
+		plural(len(status.Instances), "instance"), plural(len(status.Caches), "cache"))}
+	for _, table := range [][][]string{instanceRows(status), cacheRows(status), filterRows(status), serverRows(status)} {
+		if len(table) > 1 {
+			sections = append(sections, screen.Table(table))
+		}
+	}
+	var warnings []string
+	for _, w := range status.Warnings {
+		warnings = append(warnings, strings.Join(w.Subjects, ", ")+": "+w.Message+".")
+	}
+	if len(warnings) == 0 {
+		return strings.Join(append(sections, "No warnings.\n"), "\n")
+	}
+	return strings.Join(append(sections, "Warnings:\n"+screen.Bullets(warnings)), "\n")
+}
+
+func instanceRows(status operator.Status) [][]string {
+	rows := [][]string{{"INSTANCE", "HOST", "PID", "STATE", "LAG", "CACHES", "LOADS", "QUEUED", "REFUSED", "PENDING"}}
+	for _, in := range status.Instances {
+		row := []string{in.ID, "-", "-", "no answer", "-", "-", "-", "-", "-", "-"}
+		if in.Answered {
+			row = []string{
+				in.ID, in.Host, strconv.Itoa(in.PID), string(in.State), duration(in.Lag), count(in.Caches),
+				fmt.Sprintf("%d/%d", in.Running, in.MaxLoads), count(in.Queued), count(in.Refused), count(in.Pending),
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func cacheRows(status operator.Status) [][]string {
+	rows := [][]string{{"CACHE", "KEY", "TTL", "INSTANCES", "IN MEMORY", "READS", "MEMORY", "REDIS", "DATABASE", "FAILED", "QUERIES"}}
+	for _, c := range status.Caches {
+		reads := c.Failed
+		for _, n := range c.Reads {
+			reads += n
+		}
+		share := func(tier levee.Tier) string {
+			return fmt.Sprintf("%.1f%%", 100*float64(c.Reads[tier])/float64(max(reads, 1)))
+		}
+		rows = append(rows, []string{
+			c.Name, c.Key, duration(c.TTL), count(c.Instances), fmt.Sprintf("%s (%s)", count(c.Entries), size(c.Bytes)), count(reads),
+			share(levee.TierMemory), share(levee.TierRedis), share(levee.TierDatabase), count(c.Failed), count(c.Queries),
+		})
+	}
+	return rows
+}
+
+func filterRows(status operator.Status) [][]string {
+	rows := [][]string{{"FILTER", "BUILT", "KEYS", "FALSE POSITIVES", "READS REJECTED"}}
+	for _, c := range status.Caches {
+		if f := c.Filter; f != nil {
+			rows = append(rows, []string{
+				c.Name, fmt.Sprintf("%d/%d", f.Built, f.Copies), count(f.Keys),
+				fmt.Sprintf("%.3f%%", 100*f.FalsePositiveRate), count(c.Reads[levee.TierFilter]),
+			})
+		}
+	}
+	return rows
+}
+
+func serverRows(status operator.Status) [][]string {
+	rows := [][]string{{"REDIS", "VERSION", "USED", "LIMIT", "EVICTION", "REPLICAS"}}
+	for _, s := range status.Servers {
+		row := []string{s.Addr, "-", "-", "-", "-", "-"}
+		if s.Version != "" {
+			row = []string{s.Addr, s.Version, size(s.UsedBytes), "none", cmp.Or(s.EvictionPolicy, "-"), count(s.Replicas)}
+		}
+		if s.MaxBytes > 0 {
+			row[3] = size(s.MaxBytes)
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func count[N int | int64 | uint64](n N) string { return humanize.Comma(int64(n)) }
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return count(n) + " " + noun
+}
+
+// duration keeps as many digits as a person reads.
+func duration(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second))
+	switch {
+	case d >= time.Minute:
+		return d.Round(time.Second).String()
+	case d >= time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(100 * time.Microsecond).String()
+}

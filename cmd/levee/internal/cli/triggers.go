@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/levee/levee/cmd/levee/internal/screen"
+	"github.com/levee/levee/internal/connect"
+	"github.com/levee/levee/leveesql"
+)
+
+const maxDescription = 1 << 20
+
+var dialects = map[string]leveesql.Dialect{
+	"postgres": leveesql.Postgres, "postgresql": leveesql.Postgres,
+	"mysql": leveesql.MySQL, "mariadb": leveesql.MySQL,
+	"sqlite": leveesql.SQLite, "sqlite3": leveesql.SQLite,
+}
+
+// outboxFlags say where an outbox is.
+type outboxFlags struct{ database, table string }
+
+func (f *outboxFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.database, "database", "", "a postgres:// or mysql:// `URL`, or a SQLite file ($LEVEE_DATABASE)")
+	cmd.Flags().StringVar(&f.table, "outbox", "levee_outbox", "the outbox `TABLE` ($LEVEE_OUTBOX)")
+}
+
+type triggersFlags struct {
+	outboxFlags
+	dialect       string
+	apply, remove bool
+}
+
+func (a *app) triggersCommand() *cobra.Command {
+	var f triggersFlags
+	cmd := &cobra.Command{
+		Use:   "triggers [FILE]",
+		Short: "Print or apply the SQL for the outbox and its triggers",
+		Long: `Triggers prints the SQL that creates the outbox table, and the triggers that FILE describes, so that
+writes from other programs invalidate too. With --apply it changes the database instead.
+Without FILE it deals with the outbox table alone.
+
+FILE is YAML or JSON, or - for standard input. It lists what a change to each table invalidates:
+
+  - table: shop
+    keys:
+      - {cache: shop, columns: [id]}
+      - {cache: shop-by-code, columns: ["lower({code})"]}
+    tags:
+      - {prefix: "city:", column: city_id}
+    all: [top-shops]
+
+Prefer --apply on MySQL and SQLite: it reads the catalog, and adds the triggers that foreign-key
+cascades and REPLACE need there, which the printed SQL lacks.`,
+		Example: `  levee triggers triggers.yaml --dialect postgres > 0007_levee.sql
+  levee triggers triggers.yaml --database postgres://app@db.internal/shop --apply
+  levee triggers triggers.yaml --database shop.db --remove --apply`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var triggers []leveesql.Trigger
+			outbox, err := f.outbox()
+			if err == nil && len(args) > 0 {
+				triggers, err = a.readTriggers(args[0])
+			}
+			if err != nil {
+				return usageError{err}
+			}
+			script, err := f.script(outbox, triggers) // which also checks the description, before the database is opened
+			switch {
+			case err != nil:
+				return usageError{err}
+			case f.apply:
+				return a.applyTriggers(cmd.Context(), f, outbox, triggers)
+			case isTerminal(a.Out) && !a.json:
+				script = screen.Lines(strings.ReplaceAll(script, "\t", "    "))
+			}
+			return a.print(map[string]string{"dialect": string(outbox.Dialect), "sql": script}, script)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.dialect, "dialect", "", "print the SQL for this `KIND` of database: postgres, mysql or sqlite (default: that of --database)")
+	flags.BoolVar(&f.apply, "apply", false, "change the database instead of printing")
+	flags.BoolVar(&f.remove, "remove", false, "remove the triggers of the tables in FILE; the outbox table stays")
+	f.addTo(cmd)
+	cmd.MarkFlagsMutuallyExclusive("dialect", "apply")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("dialect", cobra.FixedCompletions([]string{"postgres", "mysql", "sqlite"}, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func (f triggersFlags) outbox() (leveesql.Outbox, error) {
+	name := strings.ToLower(f.dialect)
+	switch {
+	case f.apply && f.database == "":
+		return leveesql.Outbox{}, errors.New("--apply needs --database URL or LEVEE_DATABASE")
+	case name == "" && f.database == "":
+		return leveesql.Outbox{}, errors.New("say which SQL to print, with --dialect or --database")
+	case name == "":
+		kind, err := connect.KindOf(f.database)
+		if err != nil {
+			return leveesql.Outbox{}, err
+		}
+		name = string(kind)
+	}
+	if dialects[name] == "" {
+		return leveesql.Outbox{}, fmt.Errorf("there is no dialect %q; there are postgres, mysql and sqlite", f.dialect)
+	}
+	return leveesql.Outbox{Dialect: dialects[name], Table: f.table}, nil
+}
+
+func (f triggersFlags) script(outbox leveesql.Outbox, triggers []leveesql.Trigger) (string, error) {
+	if f.remove && len(triggers) == 0 {
+		return "", errors.New("--remove needs the FILE that names the tables")
+	}
+	if f.remove {
+		return outbox.RemoveSQL(triggers...)
+	}
+	schema, err := outbox.Schema()
+	if schema = strings.TrimRight(schema, ";\n") + ";\n"; err != nil || len(triggers) == 0 {
+		return schema, err
+	}
+	install, err := outbox.InstallSQL(triggers...)
+	return schema + "\n" + install, err
+}
+
+func (a *app) applyTriggers(ctx context.Context, f triggersFlags, outbox leveesql.Outbox, triggers []leveesql.Trigger) error {
+	db, _, err := connect.Database(ctx, f.database, connect.MustExist)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	tables := []string{}
+	for _, t := range triggers {
+		tables = append(tables, t.Table)
+	}
+	list := cmp.Or(strings.Join(tables, ", "), "none")
+	change, text := outbox.Install, fmt.Sprintf("The outbox %s is in place. Tables given triggers: %s.", f.table, list)
+	if f.remove {
+		change, text = outbox.Remove, fmt.Sprintf("The outbox %s now has no triggers on %s.", f.table, list)
+	}
+	if err := change(ctx, db, triggers...); err != nil {
+		return err
+	}
+	return a.print(struct {
+		Outbox  string   `json:"outbox"`
+		Tables  []string `json:"tables"`
+		Removed bool     `json:"removed"`
+	}{f.table, tables, f.remove}, screen.Line(text)+"\n")
+}
+
+func (a *app) readTriggers(path string) ([]leveesql.Trigger, error) {
+	input, done, err := a.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	triggers, err := decodeTriggers(input)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return triggers, nil
+}
+
+// decodeTriggers refuses whatever it would otherwise pass over, since that would be a change nobody hears of.
+func decodeTriggers(r io.Reader) (triggers []leveesql.Trigger, err error) {
+	text, err := io.ReadAll(io.LimitReader(r, maxDescription+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxDescription {
+		return nil, fmt.Errorf("it is larger than %s", size(maxDescription))
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	for {
+		var more []leveesql.Trigger
+		if err := decoder.Decode(&more); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("%w\nIt must be a list of tables, as 'levee triggers --help' shows", err)
+		}
+		triggers = append(triggers, more...)
+	}
+	if len(triggers) == 0 {
+		return nil, errors.New("it describes no table")
+	}
+	return triggers, nil
+}

@@ -1,0 +1,184 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/levee/levee"
+)
+
+// Status describes a fleet, without the tool's own instance.
+type Status struct {
+	Namespace string     `json:"namespace"`
+	Servers   []Server   `json:"servers"`
+	Instances []Instance `json:"instances"`
+	Caches    []Totals   `json:"caches"`
+	Warnings  []Warning  `json:"warnings"`
+}
+
+// An Instance is a member of the fleet. If it did not answer, only its ID is known.
+type Instance struct {
+	ID       string      `json:"id"`
+	Answered bool        `json:"answered"`
+	Host     string      `json:"host"`
+	PID      int         `json:"pid"`
+	State    levee.State `json:"state"`
+	Lag      float64     `json:"lag_seconds"`
+	Caches   int         `json:"caches"`
+	Running  int         `json:"running_loads"`
+	MaxLoads int         `json:"max_loads"`
+	Queued   int         `json:"queued_keys"`
+	Refused  uint64      `json:"refused_keys"`
+	Pending  int         `json:"pending_invalidations"`
+}
+
+// Totals sums up a cache over the instances that have it, each since it started.
+type Totals struct {
+	Name      string                `json:"name"`
+	Key       string                `json:"key"`
+	TTL       float64               `json:"ttl_seconds"`
+	Instances int                   `json:"instances"`
+	Entries   int                   `json:"memory_entries"`
+	Bytes     int64                 `json:"memory_bytes"`
+	Reads     map[levee.Tier]uint64 `json:"reads"`
+	Failed    uint64                `json:"failed_reads"`
+	Queries   uint64                `json:"queries"`
+	Forgotten uint64                `json:"forgotten_invalidations"`
+	Filter    *Filter               `json:"filter"`
+}
+
+// A Filter sums up the instances' copies of a Bloom filter.
+type Filter struct {
+	Copies            int     `json:"copies"`
+	Built             int     `json:"built"`
+	Keys              int     `json:"keys"`                // in the fullest copy
+	FalsePositiveRate float64 `json:"false_positive_rate"` // of the worst
+	Unannounced       uint64  `json:"unannounced_rows"`
+}
+
+// A Warning is something that an operator should act on.
+type Warning struct {
+	Code     string   `json:"code"`
+	Subjects []string `json:"subjects"` // the servers, instances or caches that it is about
+	Message  string   `json:"message"`
+}
+
+type warnings []Warning
+
+// add says a thing once, however many subjects it holds for.
+func (w *warnings) add(code, subject, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	i := slices.IndexFunc(*w, func(old Warning) bool { return old.Message == message })
+	if i < 0 {
+		i, *w = len(*w), append(*w, Warning{Code: code, Message: message})
+	}
+	(*w)[i].Subjects = append((*w)[i].Subjects, subject)
+}
+
+// Status asks the instances and the servers how they are.
+func (s *Session) Status(ctx context.Context) (Status, error) {
+	members, err := s.members(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	return newStatus(string(s.space), s.servers(ctx), members), ctx.Err()
+}
+
+func newStatus(namespace string, servers []Server, members []levee.Member) Status {
+	status, w := Status{Namespace: namespace, Servers: servers, Instances: []Instance{}, Caches: []Totals{}}, warnings{}
+	if len(members) == 0 {
+		w.add("no-instances", namespace, "no instance is running, or none can reach this Redis")
+	}
+	for _, m := range members {
+		stats, gate := m.Stats, m.Stats.Gate
+		status.Instances = append(status.Instances, Instance{
+			ID: m.Instance, Answered: m.Answered, Host: m.Host, PID: m.PID, State: stats.State, Lag: m.Lag.Seconds(),
+			Caches: len(stats.Caches), Pending: stats.Pending,
+			Running: gate.Running, MaxLoads: gate.MaxLoads, Queued: gate.Queued, Refused: gate.Refused,
+		})
+		warnOfMember(&w, m)
+		for _, c := range stats.Caches {
+			status.totalsOf(c).add(c)
+		}
+	}
+	slices.SortFunc(status.Instances, func(a, b Instance) int { return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.PID, b.PID)) })
+	slices.SortFunc(status.Caches, func(a, b Totals) int { return cmp.Compare(a.Name, b.Name) })
+	for _, c := range status.Caches {
+		c.warn(&w)
+	}
+	for _, server := range servers {
+		server.warn(&w)
+	}
+	status.Warnings = w
+	return status
+}
+
+func warnOfMember(w *warnings, m levee.Member) {
+	if !m.Answered {
+		w.add("no-answer", m.Instance, "did not answer within a second: it is frozen, overloaded or has just died, and may be delaying writes")
+		return
+	}
+	if m.Stats.State == levee.StateCutOff {
+		w.add("cut-off", m.Instance, "is cut off: its reads go to the database, and may be up to MaxLag behind")
+	}
+	for _, shard := range m.Stats.Redis {
+		if shard.Error != "" {
+			w.add("cut-off", m.Instance, "can't reach a primary: %s", shard.Error)
+		}
+	}
+	if n := m.Stats.Pending; n > 0 {
+		w.add("pending", m.Instance, "has invalidations pending (%d), which are lost if it stops before it delivers them", n)
+	}
+	for _, c := range m.Stats.Caches {
+		if c.BreakerOpen {
+			w.add("breaker-open", m.Instance, "the breaker of cache %q is open: its loader keeps failing, so loads are refused", c.Name)
+		}
+		if c.Filter != nil && !c.Filter.Built {
+			w.add("filter-unbuilt", m.Instance, "the filter of cache %q is not built, so missing keys reach the database", c.Name)
+		}
+	}
+}
+
+func (s *Status) totalsOf(c levee.CacheStats) *Totals {
+	i := slices.IndexFunc(s.Caches, func(t Totals) bool { return t.Name == c.Name })
+	if i < 0 {
+		i = len(s.Caches)
+		s.Caches = append(s.Caches, Totals{Name: c.Name, Key: describeKey(c.Key), TTL: c.TTL.Seconds(), Reads: map[levee.Tier]uint64{}})
+	}
+	return &s.Caches[i]
+}
+
+func (t *Totals) add(c levee.CacheStats) {
+	t.Instances++
+	t.Entries += c.Entries
+	t.Bytes += c.Bytes
+	t.Failed += c.Failed
+	t.Queries += c.Queries.Count
+	t.Forgotten += c.Forgotten
+	for tier, n := range c.Reads {
+		t.Reads[tier] += n
+	}
+	if c.Filter == nil {
+		return
+	}
+	t.Filter = cmp.Or(t.Filter, &Filter{})
+	f := t.Filter
+	f.Copies++
+	f.Unannounced += c.Filter.Unannounced
+	if c.Filter.Built {
+		f.Built++
+		f.Keys, f.FalsePositiveRate = max(f.Keys, c.Filter.Keys), max(f.FalsePositiveRate, c.Filter.FalsePositiveRate)
+	}
+}
+
+func (t *Totals) warn(w *warnings) {
+	if t.Forgotten > 0 {
+		w.add("forgotten", t.Name, "refreshes found changes that no write announced (%d): some code forgets to invalidate. "+
+			"The instances' logs name the keys", t.Forgotten)
+	}
+	if t.Filter != nil && t.Filter.Unannounced > 0 {
+		w.add("forgotten", t.Name, "rows were found that the filter lacked (%d): some code inserts without invalidating", t.Filter.Unannounced)
+	}
+}
