@@ -13,18 +13,28 @@ var (
 	markup string
 	//go:embed page/style.css
 	style string
+	//go:embed page/format.js
+	formatScript string
+	//go:embed page/counts.js
+	countsScript string
+	//go:embed page/draw.js
+	drawScript string
+	//go:embed page/client.js
+	clientScript string
+	//go:embed page/caches.js
+	cachesScript string
 	//go:embed page/main.js
 	mainScript string
 )
 
 type document struct{ html, policy string }
 
-// page puts the style and the scripts inside the document, so that it needs no other address.
+// page puts the style and the scripts, as one module, inside the document, which then needs no other address.
 // Its policy allows those two by their hashes, and no way of turning a string into markup.
 var page = sync.OnceValue(func() document {
 	// A browser hashes after it has normalized line ends, which a checkout may have changed.
 	css := strings.ReplaceAll(style, "\r\n", "\n")
-	js := strings.ReplaceAll(mainScript, "\r\n", "\n")
+	js := strings.ReplaceAll(formatScript+countsScript+drawScript+clientScript+cachesScript+mainScript, "\r\n", "\n")
 	return document{
 		html: strings.NewReplacer(
 			"<style></style>", "<style>"+css+"</style>",

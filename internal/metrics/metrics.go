@@ -1,12 +1,7 @@
 // Package metrics lists what the exporters publish, so that Prometheus and OpenTelemetry see the same.
 package metrics
 
-import (
-	"strconv"
-	"unicode/utf8"
-
-	"github.com/levee/levee"
-)
+import "github.com/levee/levee"
 
 // Kind is how a metric's value moves.
 type Kind int
@@ -49,14 +44,6 @@ type Sample struct {
 	Latency levee.Latency
 }
 
-// Label returns a cache's name as a label's value, which both protocols hold to UTF-8.
-func Label(cache string) string {
-	if utf8.ValidString(cache) {
-		return cache
-	}
-	return strconv.Quote(cache)
-}
-
 type number interface {
 	int | int64 | uint64 | float64
 }
@@ -72,7 +59,7 @@ func eachCache(m Metric, read func(*levee.CacheStats) []Sample) Metric {
 	m.Read = func(s *levee.Stats) (samples []Sample) {
 		for i := range s.Caches {
 			for _, sample := range read(&s.Caches[i]) {
-				sample.Labels = append([]string{Label(s.Caches[i].Name)}, sample.Labels...)
+				sample.Labels = append([]string{s.Caches[i].Name}, sample.Labels...)
 				samples = append(samples, sample)
 			}
 		}
