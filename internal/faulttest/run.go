@@ -134,6 +134,14 @@ func (r *run) drive(ctx context.Context, lanes [][]fault) error {
 	for i, lane := range lanes {
 		group.Go(func() error { return r.inject(ctx, uint64(i), lane) })
 	}
+	group.Go(func() error {
+		db, err := r.database.Open()
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return instance.WatchOutbox(ctx, db, r.Recorder)
+	})
 	group.Go(func() error { r.sample(ctx); return nil })
 	return group.Wait()
 }

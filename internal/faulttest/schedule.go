@@ -74,7 +74,7 @@ func (r *run) inject(ctx context.Context, lane uint64, faults []fault) error {
 			return fmt.Errorf("%s: %w", f.name, err)
 		}
 		// Mostly long enough for every excuse to run out, and now and then none at all.
-		if calm = in.between(1500*time.Millisecond, 5*time.Second); dice.IntN(4) == 0 {
+		if calm = in.between(2*time.Second, 10*time.Second); dice.IntN(4) == 0 {
 			calm /= 10
 		}
 		if r.Faults != nil {

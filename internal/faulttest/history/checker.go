@@ -51,7 +51,6 @@ type Totals struct {
 	Failed, Refused          int64 // reads that failed with a reason, and of those the ones that the gate refused
 	PeakLoads                int64
 	Violations               int64
-	Calls                    map[string]int64 // reads and commits, by how they were made
 }
 
 // A Checker takes events in the order of their At.
@@ -109,7 +108,7 @@ type suspect struct {
 
 // NewChecker returns a checker for a history in which every row starts at version 0.
 func NewChecker(maxLoads int) *Checker {
-	return &Checker{maxLoads: int64(maxLoads), Gauges: map[string]*Gauge{}, Totals: Totals{Calls: map[string]int64{}}}
+	return &Checker{maxLoads: int64(maxLoads), Gauges: map[string]*Gauge{}}
 }
 
 // Add checks the next event.
@@ -121,7 +120,6 @@ func (c *Checker) Add(e Event) {
 		c.rows[e.ID].latest = max(c.rows[e.ID].latest, e.Version)
 	case Commit:
 		c.Commits++
-		c.Calls[e.How]++
 		c.rows[e.ID].commits.add(e)
 	case Confirm:
 		c.Confirms++
@@ -153,7 +151,6 @@ func (c *Checker) Close() {
 
 func (c *Checker) read(e Event) {
 	c.Reads++
-	c.Calls[e.How]++
 	if e.Outcome != Found && e.Outcome != NotFound {
 		c.failedRead(e)
 		return

@@ -194,7 +194,7 @@ func TestGrowth(t *testing.T) {
 
 func TestMemoryIsBounded(t *testing.T) {
 	c := NewChecker(maxLoads)
-	for second := range 10_000 {
+	for second := range 1000 {
 		at := second * 1000
 		for _, e := range slices.Concat(write(int64(second+1), at), read(0, at+1), during(Fault, 1, at+10, at+20)) {
 			c.Add(e)

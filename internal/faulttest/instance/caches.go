@@ -94,7 +94,10 @@ func (in *instance) query(ctx context.Context, where string) ([]history.Row, err
 }
 
 func (in *instance) queryOne(ctx context.Context, column string, value int64) (history.Row, error) {
-	rows, err := in.query(ctx, fmt.Sprintf("%s = %d", column, value))
+	return only(in.query(ctx, fmt.Sprintf("%s = %d", column, value)))
+}
+
+func only(rows []history.Row, err error) (history.Row, error) {
 	switch {
 	case err != nil:
 		return history.Row{}, err

@@ -2,7 +2,7 @@ package instance
 
 // The tables. Every value in a statement is an integer made here, so one text serves all three databases.
 //
-//	versions      the version of each id, whether or not it has a row now
+//	versions      the version of each id, whether or not it has a row now, and its last that went through the outbox
 //	plain_rows    most of the rows
 //	watched_rows  the rest, under triggers. Were all rows, the relay would cover up any lost invalidation.
 
@@ -24,7 +24,7 @@ func tableOf(id int64) string {
 	return plainTable
 }
 
-// CreateTables fills an empty database with version 0 of every row.
+// CreateTables fills an empty database with version 0 of every row, and installs the outbox.
 func CreateTables(ctx context.Context, database sqlproc.Database) error {
 	db, err := database.Open()
 	if err != nil {
@@ -48,7 +48,7 @@ func CreateTables(ctx context.Context, database sqlproc.Database) error {
 			return fmt.Errorf("%s: %w", statement, err)
 		}
 	}
-	return nil
+	return installOutbox(ctx, db, database.Kind)
 }
 
 func insert(row history.Row) string {
@@ -104,7 +104,7 @@ func advance(ctx context.Context, tx querier, id int64, outboxed bool) (version 
 		_, err = tx.ExecContext(ctx, insert(row))
 	case existed:
 		_, err = tx.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE id = %d", tableOf(id), id))
-	default: // no trigger fires, so nothing is announced
+	case !outboxed: // no trigger fires, so nothing is announced
 		_, err = tx.ExecContext(ctx, fmt.Sprintf("UPDATE versions SET outboxed = 0 WHERE id = %d", id))
 	}
 	return version, err

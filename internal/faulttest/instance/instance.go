@@ -8,7 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
+	"log"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -25,6 +25,7 @@ import (
 	"github.com/levee/levee/internal/faulttest/history"
 	"github.com/levee/levee/internal/testenv/sqlproc"
 	"github.com/levee/levee/internal/worker"
+	"github.com/levee/levee/leveesql"
 )
 
 const (
@@ -71,6 +72,7 @@ type instance struct {
 	*history.Recorder
 	db     *sql.DB
 	client *levee.Client
+	outbox *leveesql.DB
 	caches
 	loads loadCounter
 
@@ -81,6 +83,7 @@ type instance struct {
 func run(spec string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	log.SetFlags(log.Lmicroseconds) // to match the history
 	in := &instance{}
 	if err := json.Unmarshal([]byte(spec), &in.Spec); err != nil {
 		return err
@@ -90,16 +93,19 @@ func run(spec string) (err error) {
 		return err
 	}
 	defer in.db.Close()
-	in.db.SetMaxIdleConns(MaxLoads + writers + 1)
+	in.db.SetMaxIdleConns(MaxLoads + writers + 2)
 	rdb := in.newRedis()
 	defer rdb.Close()
 	in.client, err = levee.Open(levee.Options{
-		Redis: rdb, MaxLoads: MaxLoads, RedisTimeout: in.RedisTimeout, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		Redis: rdb, MaxLoads: MaxLoads, RedisTimeout: in.RedisTimeout,
 	})
 	if err != nil {
 		return err
 	}
 	if err := in.openCaches(); err != nil {
+		return err
+	}
+	if in.outbox, err = leveesql.New(in.client, in.db, leveesql.Options{Dialect: leveesql.Dialect(in.Database.Kind), Table: outboxTable}); err != nil {
 		return err
 	}
 
@@ -109,6 +115,9 @@ func run(spec string) (err error) {
 	in.work(ctx) // without waiting for Ready: the promise holds from the first read
 	rest()
 	watcher.Wait()
+	if err := in.outbox.Close(); err != nil {
+		return err
+	}
 	if err := in.client.Close(); err != nil && !errors.Is(err, levee.ErrPending) {
 		return err
 	}
@@ -145,6 +154,11 @@ func (in *instance) work(ctx context.Context) {
 	}
 	repeat(readers, in.Reads, readBurst, in.readSome)
 	repeat(writers, in.Writes, 1, in.write)
+	workers.Go(func() {
+		if err := in.outbox.Relay(ctx); err != nil {
+			in.broken("Relay: %v", err)
+		}
+	})
 	if in.SampleEvery > 0 {
 		workers.Go(func() {
 			for !worker.Wait(ctx.Done(), in.SampleEvery) {

@@ -2,6 +2,7 @@ package instance
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -26,40 +27,44 @@ func (in *instance) write(dice *rand.Rand) {
 		slices.Sort(c.ids)
 		c.ids = slices.Compact(c.ids)
 	}
-	var err error
-	switch n := dice.IntN(400); {
-	case n < 40:
+	switch n := dice.IntN(1000); {
+	case n < 100:
 		c.how = "raw SQL" // announced by a trigger, or not at all
 		if err := c.commit(ctx); err != nil {
 			in.broken("%s: %v", c.how, err)
 		}
-		return
-	case n < 41:
+	case n < 250:
+		c.how = "Tx"
+		c.transact(ctx)
+	case n < 320:
+		c.how = "Record"
+		c.record(ctx, n%2 == 0)
+	case n < 350:
+		c.how = "a Tx that rolls back"
+		c.rollBack(ctx)
+	case n < 353:
 		c.how = "Invalidate of a whole cache"
-		err = c.commitThen(ctx, func() error {
-			all := [...]levee.Ref{in.plain.All(), in.tagged.All(), in.bare.All(), in.byCode.All()}
-			n := dice.IntN(len(all))
-			refs := c.refs()
-			refs[n] = all[n]
+		c.conclude(c.commitThen(ctx, func() error {
+			refs, n := c.refs(), dice.IntN(4)
+			refs[n] = [...]levee.Ref{in.plain.All(), in.tagged.All(), in.bare.All(), in.byCode.All()}[n]
 			return in.client.Invalidate(ctx, refs...)
-		})
-	case n < 70:
+		}))
+	case n < 420:
 		c.how = "Write by tag"
 		refs := slices.Delete(c.refs(), 1, 3)
 		for _, id := range c.ids {
 			refs = append(refs, levee.Tag(tagOf(id)))
 		}
-		err = in.client.Write(ctx, c.commit, refs...)
-	case n < 100:
+		c.conclude(in.client.Write(ctx, c.commit, refs...))
+	case n < 500:
 		c.how = "Invalidate and Refresh"
-		err = c.commitThen(ctx, func() error {
+		c.conclude(c.commitThen(ctx, func() error {
 			return errors.Join(in.client.Invalidate(ctx, c.refs()[1:]...), withoutLoadError(in.plain.Refresh(ctx, c.ids...)))
-		})
+		}))
 	default:
 		c.how = "Write"
-		err = in.client.Write(ctx, c.commit, c.refs()...)
+		c.conclude(in.client.Write(ctx, c.commit, c.refs()...))
 	}
-	c.conclude(err)
 
 	readCtx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -112,12 +117,16 @@ func (c *change) apply(ctx context.Context, tx querier, outboxed bool) error {
 }
 
 func (c *change) commit(ctx context.Context) error {
+	return c.commitWith(ctx, func(tx *sql.Tx) error { return c.apply(ctx, tx, false) })
+}
+
+func (c *change) commitWith(ctx context.Context, work func(*sql.Tx) error) error {
 	tx, err := c.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
-	if err := c.apply(ctx, tx, false); err != nil {
+	if err := work(tx); err != nil {
 		return err
 	}
 	if err := tx.Commit(); err != nil {
