@@ -1,0 +1,79 @@
+# Example alert rules for Levee. Add this file to rule_files, and fit the thresholds to your service.
+groups:
+  - name: levee
+    rules:
+      - alert: LeveeCutOff
+        # Not state="cut_off" alone: an instance that keeps losing Redis is "joining" in between.
+        expr: max without (state) (levee_state{state=~"cut_off|joining"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is out of touch with fleet {{ $labels.fleet }}"
+          description: Its reads lean on the database, and its writes can't be confirmed. Check Redis and the way to it.
+
+      - alert: LeveeRedisPrimaryOut
+        expr: levee_redis_primaries_in_use > 0 and levee_redis_primaries_in_use < levee_redis_primaries
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} can't use every Redis primary"
+          description: Keys in the missing primary's slots are read from the database.
+
+      - alert: LeveeInvalidationsPending
+        expr: levee_pending_invalidations > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} invalidations that it can't deliver"
+          description: Other instances may serve the old values. Restore Redis first; a restart loses those that are not in an outbox.
+
+      - alert: LeveeRefusingLoads
+        expr: rate(levee_gate_refused_keys_total[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The gate of {{ $labels.instance }} is refusing loads"
+          description: The database is slow or failing, or more keys miss than MaxLoads and LoadsPerSecond allow for.
+
+      - alert: LeveeBreakerOpen
+        expr: max_over_time(levee_breaker_open[1m]) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The loader of cache {{ $labels.cache }} keeps failing on {{ $labels.instance }}"
+          description: What is not cached can't be read. Check the database.
+
+      - alert: LeveeReadsFailing
+        expr: |
+          sum by (fleet, cache) (rate(levee_failed_reads_total[5m]))
+            > 0.01 * sum by (fleet, cache) (rate(levee_reads_total[5m]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Cache {{ $labels.cache }} fails more than one read for each 100 that it answers"
+          description: Loads fail or are refused, or callers give up before they end.
+
+      - alert: LeveeSlowLoads
+        expr: histogram_quantile(0.99, sum by (fleet, cache, le) (rate(levee_query_duration_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The p99 of loads of cache {{ $labels.cache }} is {{ $value | humanizeDuration }}"
+          description: Slow queries hold the gate's slots, which all of a client's caches share.
+
+      - alert: LeveeForgottenInvalidation
+        expr: |
+          sum by (fleet, cache) (increase(levee_forgotten_invalidations_total[1h])) > 0
+            or sum by (fleet, cache) (increase(levee_filter_unannounced_rows_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows of cache {{ $labels.cache }} changed with no invalidation"
+          description: Some write does not name what it changes. The service's log has the keys.
+
+      - alert: LeveeFilterNotBuilt
+        expr: levee_filter_built == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cache {{ $labels.cache }} has no filter on {{ $labels.instance }}"
+          description: Reads of missing keys get through. The service's log says why the scan fails.
