@@ -17,7 +17,7 @@ function cachesCard(polls, chosen) {
       el("td", count(series.rate.queries)),
       el("td", percent(savedShare(reads))),
       el("td", duration(quantile(series.lately("queries"), 0.99))),
-      el("td", bytes(cache.Bytes)));
+      el("td", cache.MaxBytes ? bytes(cache.Bytes) : "off"));
   };
   return card("caches", "Caches", caches.length > 1 && `${caches.length} in all · choose one for its details`,
     el("div.scroll", el("table",
@@ -68,7 +68,8 @@ function storagePart(cache) {
           meter(filter.Keys / filter.Capacity, "filter"),
           facts(
             ["Keys", `${count(filter.Keys)} in ${bytes(filter.Bytes)}`],
+            ["Grows at", plural(filter.Capacity, "key")],
             ["False positives", percent(filter.FalsePositiveRate)],
-            ["Scanned", `${duration(filter.Age)} ago`]))
+            ["Scanned", `${age(filter.Age)} ago`]))
       : part("filter", "Filter", "", empty(filter ? "Not built: every key gets through" : "Off: Config.Keys turns it on")));
 }

@@ -38,9 +38,9 @@ function tiles(series) {
   return el("div.tiles",
     tile("reads", "Reads", count(series.rate.reads), "a second", `${count(series.total.reads)} since start`, "redis", (s) => s.reads),
     tile("queries", "Database queries", count(series.rate.queries), "a second", `${count(series.total.queries)} since start`, "database", (s) => s.queries),
-    tile("saved", "Queries saved", percent(savedShare(reads)), reads.period, `${count(savedQueries(series.total))} since start`, "memory", savedShare),
-    tile("latency", "Load latency", duration(quantile(queries, 0.99)), "p99", `median ${duration(quantile(queries, 0.5))}, ${queries.period}`,
-      "filter", (s) => quantile(s, 0.99)));
+    tile("saved", "Queries saved", percent(savedShare(reads)), reads.reads > 0 && reads.period, `${count(savedQueries(series.total))} since start`, "memory", savedShare),
+    tile("latency", "Load latency", duration(quantile(queries, 0.99)), queries.queries > 0 && "p99",
+      queries.queries ? `median ${duration(quantile(queries, 0.5))}, ${queries.period}` : "no queries yet", "filter", (s) => quantile(s, 0.99)));
 }
 
 const endsCard = (series) =>
@@ -74,7 +74,7 @@ function invalidationsCard(stats) {
 
 // fleetCard takes the last two answers, of which either may be missing.
 function fleetCard(stats, { now, before }) {
-  const only = (...body) => card("fleet", "Fleet", "", body);
+  const only = (body) => card("fleet", "Fleet", "", body);
   if (stats.State === "alone") return only(empty("Without Redis there is no fleet"));
   if (!now) return only(empty("Asking the fleet…"));
   if (now.Error) return only(empty(["The fleet can't be asked", el("code", now.Error)]));

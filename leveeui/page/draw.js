@@ -52,7 +52,7 @@ const endsBar = (counts) =>
 
 // roundUp gives a top for an axis whose half is a round number too.
 function roundUp(n) {
-  const power = 10 ** Math.floor(Math.log10(Math.max(n, 1)));
+  const power = 10 ** Math.floor(Math.log10(n));
   return power * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * power >= n);
 }
 
@@ -74,11 +74,11 @@ const sparkline = (steps, color, value) => areas(steps, [[color, value]], 1.15 *
 
 // The last tiers are at the bottom, where a small change in them can be seen.
 function endsChart({ steps }) {
-  const top = roundUp(Math.max(0, ...steps.map((s) => s.reads)));
+  const top = roundUp(Math.max(2, ...steps.map((s) => s.reads)));
   const layers = ENDS.filter(({ id }) => steps.some((s) => s[id] > 0)).map(({ id }) => [id, (s) => s[id]]);
   return el("div.chart",
     el("div.y", [top, top / 2, 0].map((n) => el("span", count(n)))),
-    el("div.plot", layers.length ? areas(steps, layers.reverse(), top) : empty("No reads while this page has been open")),
+    el("div.plot", layers.length ? areas(steps, layers.reverse(), top) : empty("Waiting for reads")),
     el("div.x", el("span", steps.length > 1 && `${Math.round(steps[0].ago / SECOND)} s ago`), el("span", "now")));
 }
 

@@ -24,4 +24,5 @@ const inUnits = (units) =>
   });
 
 const duration = inUnits({ d: 86400 * SECOND, h: 3600 * SECOND, min: 60 * SECOND, s: SECOND, ms: 1e6, µs: 1e3 });
+const age = (n) => duration(n - (n % (n < 60 * SECOND ? 1 : 60 * SECOND)));
 const bytes = inUnits({ GiB: 2 ** 30, MiB: 2 ** 20, KiB: 2 ** 10, B: 1 });
