@@ -73,7 +73,7 @@ func (s *Session) members(ctx context.Context) ([]levee.Member, error) {
 }
 
 func unreachable(err error) error {
-	if _, moved := redis.IsMovedError(err); moved {
+	if _, moved := redis.IsMovedError(err); moved || redis.HasErrorPrefix(err, "CROSSSLOT") {
 		return errors.New("this Redis is a Cluster: start its URL with redis+cluster://")
 	}
 	return fmt.Errorf("reach Redis: %w", err)
