@@ -107,10 +107,13 @@ func (in *injection) restartFromSnapshot(s *redisproc.Server) error {
 	if err := s.Admin().Save(context.Background()).Err(); err != nil {
 		return err
 	}
-	in.pause(500*time.Millisecond, 2*time.Second)
+	in.doomWrites()
 	defer in.declare(history.RolledBack, history.Everyone)()
 	return in.restartRedis(s)
 }
+
+// doomWrites waits for writes that Redis is going to lose. Another fault may hold writers up for a second of it.
+func (in *injection) doomWrites() { in.pause(1500*time.Millisecond, 3*time.Second) }
 
 func (in *injection) restartRedis(s *redisproc.Server) error {
 	defer in.declare(history.OutOfReach, history.Everyone)()
@@ -123,7 +126,7 @@ func (in *injection) lossyFailover(primary *redisproc.Server) error {
 	if err := primary.StallReplication(); err != nil {
 		return err
 	}
-	in.pause(500*time.Millisecond, 2*time.Second)
+	in.doomWrites()
 	return in.failover(primary)
 }
 

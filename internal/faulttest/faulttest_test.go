@@ -31,7 +31,7 @@ func TestPromiseHolds(t *testing.T) {
 		t.Run(test.redis, func(t *testing.T) {
 			report, err := Run(t.Context(), Config{
 				Seed: 1, Redis: test.redis, Database: "sqlite", Faults: test.faults,
-				Duration: 12 * time.Second, Instances: 3, Reads: 2000, Writes: 30, RedisTimeout: 500 * time.Millisecond,
+				Duration: 11 * time.Second, Instances: 3, Reads: 2000, Writes: 30, RedisTimeout: 500 * time.Millisecond,
 			})
 			require.NoError(t, err)
 			t.Log(report)

@@ -30,7 +30,7 @@ func (r *run) newMember(number int) (*member, error) {
 		Reads: r.Reads / float64(r.Instances), Writes: r.Writes / float64(r.Instances),
 	}}
 	if number == 0 {
-		m.spec.SampleEvery = r.sampleEvery()
+		m.spec.SampleEvery, m.spec.HeapProfile = r.sampleEvery(), r.path("instance-0.heap")
 	}
 	for _, server := range r.redis.processes {
 		p, err := proxy.Listen(server.Addr())

@@ -3,6 +3,7 @@
 package instance
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -14,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/pprof"
 	"sync"
 	"syscall"
 	"time"
@@ -34,8 +36,8 @@ const (
 	// MaxLoads is small, so that the gate is often full.
 	MaxLoads = 6
 
-	readers, writers = 12, 3
-	watchEvery       = 10 * time.Millisecond
+	readers, skimmers, writers = 12, 4, 3
+	watchEvery                 = 10 * time.Millisecond
 	// historyFD is the first of a command's ExtraFiles.
 	historyFD = 3
 )
@@ -52,6 +54,7 @@ type Spec struct {
 	Reads        float64       // keys a second
 	Writes       float64       // transactions a second
 	SampleEvery  time.Duration // zero for no samples
+	HeapProfile  string        // where to keep a profile of the last sample
 }
 
 // Main runs an instance until SIGTERM and exits, if the process was started as one. Otherwise it returns.
@@ -141,19 +144,22 @@ func (in *instance) newRedis() redis.UniversalClient {
 // work returns once ctx has ended and so have the calls under way.
 func (in *instance) work(ctx context.Context) {
 	var workers sync.WaitGroup
-	repeat := func(count int, perSecond float64, burst int, step func(*rand.Rand)) {
-		pace := rate.NewLimiter(rate.Limit(perSecond), burst)
-		for i := range count {
-			dice := rand.New(rand.NewPCG(in.Seed, uint64(burst*count+i)))
+	seeds := rand.New(rand.NewPCG(in.Seed, 0))
+	repeat := func(count int, pace *rate.Limiter, step func(*rand.Rand)) {
+		for range count {
+			dice := rand.New(rand.NewPCG(seeds.Uint64(), 0))
 			workers.Go(func() {
-				for pace.WaitN(ctx, burst) == nil {
+				for pace.Wait(ctx) == nil {
 					step(dice)
 				}
 			})
 		}
 	}
-	repeat(readers, in.Reads, readBurst, in.readSome)
-	repeat(writers, in.Writes, 1, in.write)
+	// Skimmers take up whatever of the pace the other readers leave.
+	bursts := rate.NewLimiter(rate.Limit(in.Reads/readBurst), readers+skimmers)
+	repeat(readers, bursts, in.readSome)
+	repeat(skimmers, bursts, in.skim)
+	repeat(writers, rate.NewLimiter(rate.Limit(in.Writes), 1), in.write)
 	workers.Go(func() {
 		if err := in.outbox.Relay(ctx); err != nil {
 			in.broken("Relay: %v", err)
@@ -164,10 +170,19 @@ func (in *instance) work(ctx context.Context) {
 			for !worker.Wait(ctx.Done(), in.SampleEvery) {
 				in.Record(history.Event{Kind: history.Sample, How: history.InstanceHeap, Count: LiveHeap()})
 				in.Record(history.Event{Kind: history.Sample, How: history.InstanceGoroutines, Count: int64(runtime.NumGoroutine())})
+				in.profileHeap()
 			}
 		})
 	}
 	workers.Wait()
+}
+
+func (in *instance) profileHeap() {
+	var profile bytes.Buffer
+	err := pprof.WriteHeapProfile(&profile)
+	if err := errors.Join(err, os.WriteFile(in.HeapProfile, profile.Bytes(), 0o600)); err != nil {
+		in.broken("profile the heap: %v", err)
+	}
 }
 
 // LiveHeap collects the garbage, and returns how many KiB are left.

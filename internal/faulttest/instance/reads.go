@@ -38,50 +38,64 @@ func pickAnyID(dice *rand.Rand) int64 {
 	return pickID(dice, history.Rows)
 }
 
+// readSome reads in any way, and so spends most of its time waiting for Redis and the database.
 func (in *instance) readSome(dice *rand.Rand) {
-	wait := patience
-	if dice.IntN(50) == 0 {
-		wait = time.Duration(dice.Int64N(int64(5 * time.Millisecond))) // it leaves its flights to others
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), wait)
-	defer cancel()
-	if wait < patience {
-		ctx = context.WithValue(ctx, impatientKey{}, true)
-	}
 	if dice.IntN(6) == 0 {
-		in.readBatch(ctx, dice)
+		in.readBatch(dice)
 		return
 	}
-	for n := 0; n < readBurst && ctx.Err() == nil; n++ {
-		in.readOne(ctx, dice, pickAnyID(dice))
+	for range readBurst {
+		in.readOne(dice, pickAnyID(dice), dice.IntN(ways))
+	}
+}
+
+// skim keeps asking memory for a hot row, to be there in the moment after a write or a thaw.
+func (in *instance) skim(dice *rand.Rand) {
+	id, way := dice.Int64N(hotRows), dice.IntN(waysToSkim)
+	for range readBurst {
+		in.readOne(dice, id, way)
 	}
 }
 
 type impatientKey struct{}
 
-func (in *instance) readOne(ctx context.Context, dice *rand.Rand, id int64) {
+// callerContext now and then makes a caller that leaves its flight to others.
+func callerContext(dice *rand.Rand) (context.Context, context.CancelFunc) {
+	if dice.IntN(50) > 0 {
+		return context.WithTimeout(context.Background(), patience)
+	}
+	ctx := context.WithValue(context.Background(), impatientKey{}, true)
+	return context.WithTimeout(ctx, time.Duration(dice.Int64N(int64(5*time.Millisecond))))
+}
+
+// readOne's ways are numbered. The first ones use the caches that keep rows in memory for long.
+const ways, waysToSkim = 12, 7
+
+func (in *instance) readOne(dice *rand.Rand, id int64, way int) {
+	ctx, cancel := callerContext(dice)
+	defer cancel()
 	read := history.Event{ID: id, Bound: longTTL, Start: history.Now()}
 	var (
 		result levee.Result[history.Row]
 		err    error
 	)
-	switch n := dice.IntN(12); {
-	case n < 2:
+	switch {
+	case way < 2:
 		read.How = "Get"
 		result.Value, err = in.plain.Get(ctx, id)
-	case n < 4:
+	case way < 4:
 		read.How = "Lookup"
 		result, err = in.plain.Lookup(ctx, id)
-	case n < 7:
+	case way < 7:
 		read.How = "Lookup with tags"
 		result, err = in.tagged.Lookup(ctx, id)
-	case n < 8:
+	case way < 8:
 		read.How = "Lookup without memory"
 		result, err = in.bare.Lookup(ctx, id)
-	case n < 10:
+	case way < 10:
 		read.How, read.Code = "Index.Lookup", history.CodeOf(id, dice.Int64N(history.Codes))
 		result, err = in.byCode.Lookup(ctx, read.Code)
-	case n < 11:
+	case way < 11:
 		id %= briefRows
 		read.How, read.ID, read.Bound = "GetFunc", id, shortTTL
 		result.Value, err = in.brisk.GetFunc(ctx, id, func(ctx context.Context) (history.Row, error) { return in.load(ctx, id) })
@@ -95,7 +109,7 @@ func (in *instance) readOne(ctx context.Context, dice *rand.Rand, id int64) {
 	in.recordRead(ctx, read, err)
 }
 
-func (in *instance) readBatch(ctx context.Context, dice *rand.Rand) {
+func (in *instance) readBatch(dice *rand.Rand) {
 	ids := make([]int64, readBurst)
 	for i := range ids {
 		ids[i] = pickAnyID(dice)
@@ -103,8 +117,10 @@ func (in *instance) readBatch(ctx context.Context, dice *rand.Rand) {
 	n := dice.IntN(3)
 	from := [...]*cache{in.plain, in.tagged, in.bare}[n]
 	if dice.IntN(20) == 0 {
-		_ = from.Warm(ctx, ids, nil) // what it leaves in the cache is read next
+		_ = from.Warm(context.Background(), ids, nil) // what it leaves in the cache is read next
 	}
+	ctx, cancel := callerContext(dice)
+	defer cancel()
 	read := history.Event{How: [...]string{"GetMany", "GetMany with tags", "GetMany without memory"}[n], Bound: longTTL, Start: history.Now()}
 	rows, batchErr := from.GetMany(ctx, ids)
 	read.End = history.Now()

@@ -65,10 +65,7 @@ func (in *instance) write(dice *rand.Rand) {
 		c.how = "Write"
 		c.conclude(in.client.Write(ctx, c.commit, c.refs()...))
 	}
-
-	readCtx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	in.readOne(readCtx, dice, c.ids[0])
+	in.readOne(dice, c.ids[0], dice.IntN(ways))
 }
 
 // withoutLoadError keeps of Refresh's error what it says of the invalidation.

@@ -45,12 +45,13 @@ func run() error {
 	flag.Func("faults", "only these `faults`, in this order: "+strings.Join(faulttest.Faults(), ", "), list(&config.Faults))
 	flag.Func("mutants", "take out these `guards` in turn, or all, and fail unless each is caught", list(&mutants))
 	flag.StringVar(&config.Database, "database", "sqlite", "sqlite, postgres or mariadb")
-	flag.Uint64Var(&config.Seed, "seed", 0, "the schedule's seed (default random)")
+	flag.Uint64Var(&config.Seed, "seed", 0, "the first run's seed; each further one adds 1 (default random)")
 	flag.DurationVar(&config.Duration, "duration", 2*time.Minute, "how long to test each deployment or mutant")
 	flag.IntVar(&config.Instances, "instances", 3, "how many instances to run")
 	flag.Float64Var(&config.Reads, "reads", 9000, "the most keys to read a second, in all")
 	flag.Float64Var(&config.Writes, "writes", 45, "the most transactions a second, in all")
 	flag.DurationVar(&config.RedisTimeout, "redis-timeout", 0, "Levee's RedisTimeout (default Levee's own)")
+	minReads := flag.Int64("min-reads", 1, "go round the deployments again until so many keys are read")
 	verbose := flag.Bool("v", false, "print each fault as it begins")
 	if flag.Parse(); flag.NArg() > 0 {
 		return fmt.Errorf("%q is not a flag", flag.Arg(0))
@@ -68,12 +69,16 @@ func run() error {
 	if mutants != nil {
 		return catchMutants(ctx, config, mutants)
 	}
-	return testDeployments(ctx, config, deployments)
+	return testDeployments(ctx, config, deployments, *minReads)
 }
 
-func testDeployments(ctx context.Context, config faulttest.Config, deployments []string) (failure error) {
+func testDeployments(ctx context.Context, config faulttest.Config, deployments []string, minReads int64) (failure error) {
 	var reads int64
-	for _, config.Redis = range deployments {
+	for turn := 0; turn < len(deployments) || reads < minReads && failure == nil; turn++ {
+		if turn > 0 {
+			config.Seed++
+		}
+		config.Redis = deployments[turn%len(deployments)]
 		report, err := faulttest.Run(ctx, config)
 		if report != nil {
 			fmt.Print(report)
