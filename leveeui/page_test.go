@@ -2,7 +2,6 @@ package leveeui
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -141,12 +140,12 @@ func TestPageShowsKeysAndNamesAsText(t *testing.T) {
 		"the policy must stop a slip that would turn text into markup")
 }
 
-// troubled adds to a real client what takes too long to bring about.
+// troubled adds to a real client what is slow to bring about, or does not last.
 type troubled struct{ *levee.Client }
 
 func (c troubled) Stats() levee.Stats {
 	stats := c.Client.Stats()
-	stats.State = levee.StateTrusted
+	stats.State, stats.Caches[1].BreakerOpen = levee.StateTrusted, true
 	stats.Caches[0].Forgotten, stats.Caches[0].Filter = 2, &levee.FilterStats{Unannounced: 1}
 	stats.Caches[0].Queries = levee.Latency{Count: 100, Buckets: map[time.Duration]uint64{
 		time.Millisecond: 0, 5 * time.Millisecond: 80, 10 * time.Millisecond: 100,
@@ -163,11 +162,7 @@ func TestPageShowsTroubleAndWorksOutItsFigures(t *testing.T) {
 	b := startBrowser(t)
 	client := open(t, "")
 	heat(t, client, "a", "key")
-	failing := heat(t, client, "b")
-	for i := range 100 {
-		_, err := failing.GetFunc(t.Context(), fmt.Sprint(i), func(context.Context) (string, error) { return "", errors.New("down") })
-		require.Error(t, err)
-	}
+	heat(t, client, "b")
 
 	b.open(serve(t, newHandler(troubled{client})).URL)
 	b.await("#notices", "Loads keep failing in b.*no invalidation in a")
