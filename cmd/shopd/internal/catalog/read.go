@@ -1,0 +1,74 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/cmd/shopd/internal/store"
+)
+
+// What the reads return is shared with other callers, and must not be changed.
+
+// Shop returns a shop, or [levee.ErrNotFound].
+func (c *Catalog) Shop(ctx context.Context, id int64) (levee.Result[store.Shop], error) {
+	return c.shops.Lookup(ctx, id)
+}
+
+// ShopTypes returns every type of shop.
+func (c *Catalog) ShopTypes(ctx context.Context) (levee.Result[[]store.ShopType], error) {
+	return c.shopTypes.Lookup(ctx, allTypes)
+}
+
+// ShopsOfType returns a page of a type's shops. Pages count from 1.
+func (c *Catalog) ShopsOfType(ctx context.Context, typeID int64, page int) (levee.Result[[]store.Shop], error) {
+	return shopsOn(ctx, c.shops, c.typePages, typePage{typeID, page})
+}
+
+// ShopsNamed returns a page of the shops that have part in their name.
+func (c *Catalog) ShopsNamed(ctx context.Context, part string, page int) (levee.Result[[]store.Shop], error) {
+	if !store.IsText(part) {
+		return levee.Result[[]store.Shop]{}, store.Invalidf("name must be UTF-8 text without NUL characters")
+	}
+	return shopsOn(ctx, c.shops, c.searches, search{strings.TrimSpace(part), page})
+}
+
+// shopsOn reads a page of ids, and then its shops in one batch. The result's tier is the page's.
+func shopsOn[K comparable](ctx context.Context, shops *levee.Cache[int64, store.Shop], pages *levee.Cache[K, []int64], key K) (levee.Result[[]store.Shop], error) {
+	page, err := pages.Lookup(ctx, key)
+	result := levee.Result[[]store.Shop]{Value: make([]store.Shop, 0, len(page.Value)), Tier: page.Tier, Age: page.Age, TTL: page.TTL}
+	if errors.Is(err, levee.ErrNotFound) {
+		return result, nil // Valid rejected the key
+	} else if err != nil {
+		return result, err
+	}
+
+	rows, err := shops.GetMany(ctx, page.Value)
+	for _, id := range page.Value {
+		if shop, ok := rows[id]; ok { // unless it was deleted just now
+			result.Value = append(result.Value, shop)
+		}
+	}
+	return result, err
+}
+
+// User returns a user, or [levee.ErrNotFound].
+func (c *Catalog) User(ctx context.Context, id int64) (levee.Result[store.User], error) {
+	return c.users.Lookup(ctx, id)
+}
+
+// UserByCode returns the user who has code in any case, or [levee.ErrNotFound].
+func (c *Catalog) UserByCode(ctx context.Context, code string) (levee.Result[store.User], error) {
+	return c.userCodes.Lookup(ctx, store.FoldCode(code))
+}
+
+// Warm loads the hot entries.
+func (c *Catalog) Warm(ctx context.Context) error {
+	return c.shopTypes.Warm(ctx, []string{allTypes}, nil)
+}
+
+// AwaitFilters returns once the Bloom filters are built. Until then, they let every id through.
+func (c *Catalog) AwaitFilters(ctx context.Context) error {
+	return errors.Join(c.shops.Ready(ctx), c.users.Ready(ctx))
+}

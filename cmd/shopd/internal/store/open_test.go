@@ -1,0 +1,48 @@
+package store_test
+
+import (
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/levee/levee/cmd/shopd/internal/store"
+	"github.com/levee/levee/internal/testenv/sqlenv"
+)
+
+func TestMain(m *testing.M) { sqlenv.Main(m) }
+
+func TestInstancesThatStartAtOnceTakeTurns(t *testing.T) {
+	sqlenv.Each(t, func(t *testing.T, database sqlenv.Database) {
+		if database.Kind == "sqlite" {
+			database.URL = filepath.Join(t.TempDir(), "new.db")
+		}
+		var fresh, seedings atomic.Int32
+		var instances errgroup.Group
+		for range 4 {
+			instances.Go(func() error {
+				db, err := store.Open(t.Context(), database.URL, func(db *store.Database) error {
+					added, err := db.AddSamples(t.Context())
+					if added {
+						seedings.Add(1)
+					}
+					if db.Fresh {
+						fresh.Add(1)
+					}
+					assert.Equal(t, db.Fresh && database.Kind == "sqlite", db.Created)
+					return err
+				})
+				if err == nil {
+					t.Cleanup(func() { db.Pool.Close() }) // it stays open, and must not keep the others out
+				}
+				return err
+			})
+		}
+		require.NoError(t, instances.Wait())
+		assert.EqualValues(t, 1, fresh.Load())
+		assert.EqualValues(t, 1, seedings.Load())
+	})
+}

@@ -1,0 +1,125 @@
+// Package store is shopd's SQL, on SQLite, PostgreSQL and MySQL. It knows nothing of caching.
+// A row that does not exist is [sql.ErrNoRows].
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"iter"
+	"reflect"
+	"strings"
+)
+
+// A Store runs shopd's queries on a connection pool, or in a transaction.
+type Store struct {
+	conn    Conn
+	dialect *dialect
+}
+
+// A Conn is a [sql.DB] or a [sql.Tx].
+type Conn interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// In returns a store that works in the transaction tx. Writes need one.
+func (s Store) In(tx Conn) Store { return Store{tx, s.dialect} }
+
+func (s Store) exec(ctx context.Context, statement string, args ...any) error {
+	_, err := s.conn.ExecContext(ctx, s.dialect.bind(statement), args...)
+	return explain(err)
+}
+
+// insert runs an INSERT of one row, and returns the id that the row was given.
+func (s Store) insert(ctx context.Context, statement string, args ...any) (id int64, err error) {
+	if s.dialect.returning {
+		err := s.conn.QueryRowContext(ctx, s.dialect.bind(statement+" RETURNING id"), args...).Scan(&id)
+		return id, err
+	}
+	result, err := s.conn.ExecContext(ctx, s.dialect.bind(statement), args...)
+	if err != nil {
+		return 0, explain(err)
+	}
+	return result.LastInsertId()
+}
+
+// update sets those of a row's columns whose value is not a nil pointer, and makes any further assignments.
+func (s Store) update(ctx context.Context, table string, id int64, columns string, values []any, assignments ...string) error {
+	var args []any
+	for i, column := range strings.Split(columns, ", ") {
+		if !reflect.ValueOf(values[i]).IsNil() {
+			assignments, args = append(assignments, column+" = ?"), append(args, values[i])
+		}
+	}
+	if len(assignments) == 0 {
+		return nil
+	}
+	return s.exec(ctx, "UPDATE "+table+" SET "+strings.Join(assignments, ", ")+" WHERE id = ?", append(args, id)...)
+}
+
+// A scanner lists the places in a T that a query's columns go to.
+type scanner[T any] func(*T) []any
+
+func scanID(id *int64) []any { return []any{id} }
+
+// each yields the rows of a query, and then its error if it could not finish.
+func each[T any](ctx context.Context, s Store, scan scanner[T], query string, args ...any) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var row T
+		rows, err := s.conn.QueryContext(ctx, s.dialect.bind(query), args...)
+		if err != nil {
+			yield(row, err)
+			return
+		}
+		defer rows.Close()
+		for places := scan(&row); rows.Next(); {
+			if err := rows.Scan(places...); !yield(row, err) || err != nil {
+				return
+			}
+		}
+		if err := rows.Err(); err != nil {
+			yield(row, err)
+		}
+	}
+}
+
+// all returns the rows of a query. With none, the slice is empty but not nil.
+func all[T any](ctx context.Context, s Store, scan scanner[T], query string, args ...any) ([]T, error) {
+	rows := []T{}
+	for row, err := range each(ctx, s, scan, query, args...) {
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+// locked returns the row that a query selects, and holds it until the transaction ends.
+func locked[T any](ctx context.Context, s Store, scan scanner[T], query string, args ...any) (row T, err error) {
+	err = s.conn.QueryRowContext(ctx, s.dialect.bind(query+s.dialect.forUpdate), args...).Scan(scan(&row)...)
+	return row, err
+}
+
+// byID narrows a query to the given ids, and returns its rows by id.
+func byID[T interface{ key() int64 }](ctx context.Context, s Store, scan scanner[T], query string, ids []int64) (map[int64]T, error) {
+	args := make([]any, len(ids))
+	for i, id := range ids {
+		args[i] = id
+	}
+	rows := make(map[int64]T, len(ids))
+	for row, err := range each(ctx, s, scan, query+" WHERE id IN "+placeholders(len(ids)), args...) {
+		if err != nil {
+			return nil, err
+		}
+		rows[row.key()] = row
+	}
+	return rows, nil
+}
+
+// placeholders returns "(?, ?, …)" with n marks.
+func placeholders(n int) string { return "(?" + strings.Repeat(", ?", max(n-1, 0)) + ")" }
+
+func orZero[T any](value *T) *T { return cmp.Or(value, new(T)) }
