@@ -21,8 +21,10 @@ var postgres = engine{
 	unlock:    []string{"COMMIT"},
 	install:   postgresTriggers,
 	remove:    postgresDrop,
-	apply:     func(ctx context.Context, conn *sql.Conn, p plan) error { return execAll(ctx, conn, postgresTriggers(p)) },
-	clear:     func(ctx context.Context, conn *sql.Conn, p plan) error { return execAll(ctx, conn, postgresDrop(p)) },
+	apply: func(ctx context.Context, conn *sql.Conn, p plan) error {
+		return execAll(ctx, conn, postgresTriggers(p))
+	},
+	clear: func(ctx context.Context, conn *sql.Conn, p plan) error { return execAll(ctx, conn, postgresDrop(p)) },
 }
 
 func postgresTriggers(p plan) []string {

@@ -46,7 +46,7 @@ func (r *relay) absorbFlood(ctx context.Context, lowest, highest int64) error {
 			break
 		}
 		for _, row := range rows {
-			targets.Add(decode(row.Refs)...)
+			targets.Add(Decode(row.Refs)...)
 			if last := len(runs) - 1; last >= 0 && runs[last].above == row.ID {
 				runs[last].above--
 			} else {

@@ -168,7 +168,7 @@ func (r *relay) deliver(ctx context.Context, rows []Row) (confirmed []int64) {
 	var targets []ref.Target
 	seen := make(map[ref.Target]bool, len(rows))
 	for _, row := range rows {
-		for _, t := range decode(row.Refs) {
+		for _, t := range Decode(row.Refs) {
 			if !seen[t] {
 				seen[t], targets = true, append(targets, t)
 			}
@@ -184,7 +184,7 @@ func (r *relay) deliver(ctx context.Context, rows []Row) (confirmed []int64) {
 		var apart errgroup.Group
 		apart.SetLimit(maxApart)
 		for i, row := range rows {
-			apart.Go(func() error { errs[i] = r.invalidate(ctx, decode(row.Refs)); return nil })
+			apart.Go(func() error { errs[i] = r.invalidate(ctx, Decode(row.Refs)); return nil })
 		}
 		_ = apart.Wait() // the results are in errs
 	}

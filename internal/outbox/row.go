@@ -42,8 +42,8 @@ func encode(targets []ref.Target) (text string, rest []ref.Target) {
 	return string(row), targets
 }
 
-// decode returns a row's targets. A row that this release can't read stands for everything.
-func decode(text string) []ref.Target {
+// Decode returns a row's targets. A row that this release can't read stands for everything.
+func Decode(text string) []ref.Target {
 	words := strings.Fields(text)
 	if len(words) == 0 || words[0] != Format {
 		return []ref.Target{{Kind: ref.Everything}}

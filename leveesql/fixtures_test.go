@@ -1,0 +1,202 @@
+package leveesql_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/internal/testenv"
+	"github.com/levee/levee/internal/testenv/sqlenv"
+	"github.com/levee/levee/leveesql"
+)
+
+const (
+	patience = 30 * time.Second // far below the TTL, so only an invalidation ends a wait
+	missing  = "(not found)"
+)
+
+var shopTrigger = leveesql.Trigger{Table: "shop", Keys: []leveesql.Key{{Cache: "shop", Columns: []string{"id"}}}}
+
+var backends = []struct {
+	name     string
+	database func(testing.TB) sqlenv.Database
+	pgx      bool
+}{
+	{"sqlite", sqlenv.SQLite, false},
+	{"postgres", sqlenv.Postgres, false},
+	{"mysql", sqlenv.MariaDB, false},
+	{"pgx", sqlenv.Postgres, true},
+}
+
+// A world is a database with an outbox and shops 1 and 2, both named "v1".
+type world struct {
+	backend
+	t      testing.TB
+	prompt *sql.DB // another program's connection
+}
+
+func newWorld(t testing.TB, b backend) *world {
+	w := &world{backend: b, t: t, prompt: b.Open(t)}
+	w.exec("CREATE TABLE shop (id BIGINT PRIMARY KEY, name VARCHAR(40) NOT NULL, type_id INT)",
+		"INSERT INTO shop VALUES (1, 'v1', 1), (2, 'v1', 1)")
+	w.install()
+	return w
+}
+
+func eachBackend(t *testing.T, test func(*testing.T, *world)) {
+	for _, b := range backends {
+		t.Run(b.name, func(t *testing.T) { test(t, newWorld(t, backend{b.database(t), b.pgx})) })
+	}
+}
+
+// eachDatabase is for what does not depend on the package.
+func eachDatabase(t *testing.T, test func(*testing.T, *world)) {
+	sqlenv.Each(t, func(t *testing.T, d sqlenv.Database) { test(t, newWorld(t, backend{Database: d})) })
+}
+
+func (w *world) exec(statements ...string) {
+	w.t.Helper()
+	for _, statement := range statements {
+		_, err := w.prompt.Exec(statement)
+		require.NoError(w.t, err, statement)
+	}
+}
+
+func (w *world) install(triggers ...leveesql.Trigger) {
+	w.t.Helper()
+	require.NoError(w.t, w.outbox().Install(w.t.Context(), w.prompt, triggers...))
+}
+
+func (w *world) count(table string) (n int) {
+	assert.NoError(w.t, w.prompt.QueryRow("SELECT count(*) FROM "+table).Scan(&n))
+	return n
+}
+
+func (w *world) awaitRows(n int) {
+	w.t.Helper()
+	await(w.t, fmt.Sprintf("the outbox has %d rows", n), func() bool { return w.count("levee_outbox") == n })
+}
+
+// insertShops inserts shops 3 to n in one statement.
+func (w *world) insertShops(n int) {
+	w.exec(fmt.Sprintf(map[string]string{
+		"postgres": "INSERT INTO shop SELECT i, 'v1', 1 FROM generate_series(3, %d) AS i",
+		"mysql":    "INSERT INTO shop SELECT seq, 'v1', 1 FROM seq_3_to_%d",
+		"sqlite":   "WITH RECURSIVE s(i) AS (SELECT 3 UNION ALL SELECT i + 1 FROM s WHERE i < %d) INSERT INTO shop SELECT i, 'v1', 1 FROM s",
+	}[w.Kind], n))
+}
+
+func await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for end := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		require.True(t, time.Now().Before(end), "gave up waiting until %s", what)
+	}
+}
+
+// An instance is one member of a fleet, with a cache of the shops' names.
+type instance struct {
+	store
+	t      testing.TB
+	client *levee.Client
+	shops  *levee.Cache[int64, string]
+}
+
+func openInstance(b backend, options levee.Options) (in *instance, err error) {
+	in = new(instance)
+	options.Logger = quiet
+	if in.client, err = levee.Open(options); err != nil {
+		return nil, err
+	}
+	if in.store, err = b.open(in.client); err != nil {
+		return nil, err
+	}
+	in.shops, err = levee.New(in.client, levee.Config[int64, string]{
+		Name: "shop", TTL: time.Hour, NotFoundTTL: time.Hour,
+		Load: func(ctx context.Context, id int64) (name string, err error) {
+			return name, in.scan(ctx, fmt.Sprint("SELECT name FROM shop WHERE id = ", id), &name)
+		},
+	})
+	return in, err
+}
+
+func (w *world) join(options levee.Options) *instance {
+	if options.RedisTimeout == 0 {
+		options.RedisTimeout = 2 * time.Second // a busy machine is not an outage
+	}
+	in, err := openInstance(w.backend, options)
+	require.NoError(w.t, err)
+	in.t = w.t
+	w.t.Cleanup(func() { in.close(); in.client.Close() })
+	require.NoError(w.t, in.client.Ready(w.t.Context()))
+	return in
+}
+
+func (w *world) alone() *instance { return w.join(levee.Options{}) }
+
+func (w *world) at(addr string) *instance { return w.join(levee.Options{Redis: dial(w.t, addr)}) }
+
+func (w *world) pair() (a, b *instance) {
+	addr := testenv.Redis(w.t).Addr()
+	return w.at(addr), w.at(addr)
+}
+
+func dial(t testing.TB, addr string) *redis.Client {
+	rdb := redis.NewClient(&redis.Options{Addr: addr, MaxRetries: -1, DialerRetries: 1})
+	t.Cleanup(func() { rdb.Close() })
+	return rdb
+}
+
+func (in *instance) relay() {
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(in.t, in.Relay(ctx)) })
+	in.t.Cleanup(func() { stop(); running.Wait() })
+}
+
+func (in *instance) name(id int64) string {
+	name, err := in.shops.Get(in.t.Context(), id)
+	if errors.Is(err, levee.ErrNotFound) {
+		return missing
+	}
+	require.NoError(in.t, err)
+	return name
+}
+
+func (in *instance) awaitName(id int64, want string) {
+	in.t.Helper()
+	await(in.t, fmt.Sprintf("shop %d is %q", id, want), func() bool { return in.name(id) == want })
+}
+
+func (in *instance) rename(ctx context.Context, id int64, name string) error {
+	return in.tx(ctx, func(ctx context.Context, tx changer) error {
+		tx.Changed(in.shops.Ref(id))
+		return in.exec(ctx, renaming(id, name))
+	})
+}
+
+func renaming(id int64, name string) string {
+	return fmt.Sprintf("UPDATE shop SET name = '%s' WHERE id = %d", name, id)
+}
+
+// A tap is a tracer that calls a function before each invalidation, with its size.
+type tap func(targets int) (end func(error))
+
+func (tap) StartLoad(ctx context.Context, _ string, _ int) (context.Context, func(error)) {
+	return ctx, func(error) {}
+}
+
+func (f tap) StartInvalidation(_ context.Context, targets int) func(error) {
+	if end := f(targets); end != nil {
+		return end
+	}
+	return func(error) {}
+}

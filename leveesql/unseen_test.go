@@ -1,0 +1,88 @@
+package leveesql_test
+
+// These are the writes for which a database's plain row triggers don't fire.
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/levee/levee/internal/testenv/sqlenv"
+	"github.com/levee/levee/leveesql"
+)
+
+func TestPostgresPartitionsAndTruncate(t *testing.T) {
+	w := newWorld(t, backend{Database: sqlenv.Postgres(t)})
+	w.exec("CREATE SCHEMA other", "CREATE TABLE other.t (id INT) PARTITION BY LIST (id)",
+		"CREATE TABLE one PARTITION OF other.t FOR VALUES IN (1)", "CREATE TABLE heir () INHERITS (shop)")
+	w.install(keyed("other.t", "id"), leveesql.Trigger{Table: "shop", Tags: []leveesql.Tag{{Column: "type_id"}}})
+	w.exec("CREATE TABLE two PARTITION OF other.t FOR VALUES IN (2)")
+
+	require.Equal(t, []string{"k c/1"}, w.fired("INSERT INTO one VALUES (1)"))
+	require.ElementsMatch(t, []string{"k c/1", "k c/2"}, w.fired("UPDATE other.t SET id = 2"))
+	require.Equal(t, []string{"t /7"}, w.fired("INSERT INTO heir VALUES (3, 'v1', 7)"))
+	require.Equal(t, []string{"a c/"}, w.fired("TRUNCATE one"))
+	require.Equal(t, []string{"a c/"}, w.fired("TRUNCATE other.t"))
+	require.Equal(t, []string{"e /"}, w.fired("TRUNCATE shop"))
+	require.NoError(t, w.outbox().Remove(t.Context(), w.prompt, leveesql.Trigger{Table: "other.t"}))
+	require.Empty(t, w.fired("INSERT INTO two VALUES (2)", "TRUNCATE one"))
+}
+
+func TestPostgresWritesSucceedInAnySession(t *testing.T) {
+	w := newWorld(t, backend{Database: sqlenv.Postgres(t)})
+	w.install(shopTrigger)
+	w.exec("GRANT ALL ON shop TO pg_monitor") // a role that exists, with no right to the outbox
+	for _, setting := range []string{"ROLE pg_monitor", "search_path = ''", "session_replication_role = replica"} {
+		require.Equal(t, []string{"k shop/1"}, w.fired("SET LOCAL "+setting+"; UPDATE public.shop SET name = 'v2' WHERE id = 1"), setting)
+	}
+	require.Equal(t, []string{"a shop/"}, w.fired("ALTER TABLE shop RENAME id TO number", "DELETE FROM shop"))
+}
+
+func TestCascades(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, w *world) {
+		if w.Kind == "sqlite" {
+			w.DSN += "&_pragma=foreign_keys(1)"
+			w.prompt = w.Open(t)
+		}
+		w.exec("CREATE TABLE shelf (id INT PRIMARY KEY, shop BIGINT, FOREIGN KEY (shop) REFERENCES shop (id) ON DELETE CASCADE)",
+			"CREATE TABLE brand (id INT PRIMARY KEY, name TEXT)",
+			"CREATE TABLE node (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES node (id) ON DELETE CASCADE)",
+			`CREATE TABLE item (id INT PRIMARY KEY, shelf INT, brand INT,
+				FOREIGN KEY (shelf) REFERENCES shelf (id) ON DELETE CASCADE,
+				FOREIGN KEY (brand) REFERENCES brand (id) ON DELETE SET NULL ON UPDATE CASCADE)`,
+			"INSERT INTO shelf VALUES (1, 1), (2, 2), (3, 2)", "INSERT INTO brand VALUES (1, 'a'), (2, 'b')",
+			"INSERT INTO item VALUES (10, 1, NULL), (20, 2, NULL), (40, NULL, 1)", "INSERT INTO node VALUES (1, NULL), (2, 1), (3, 2)")
+		w.install(keyed("item", "id"), keyed("node", "id"))
+
+		require.Equal(t, []string{"k c/10"}, w.fired("DELETE FROM shop WHERE id = 1"))
+		require.Equal(t, []string{"k c/20"}, w.fired("DELETE FROM shelf WHERE id = 2"))
+		require.Empty(t, w.fired("UPDATE brand SET name = 'c'", "DELETE FROM brand WHERE id = 2"))
+		for _, c := range [][2]string{
+			{"UPDATE brand SET id = 3", "k c/40"}, {"DELETE FROM brand", "k c/40"}, {"DELETE FROM node WHERE id = 1", "k c/3"},
+		} {
+			if w.Kind == "mysql" {
+				c[1] = "a c/"
+			}
+			require.Contains(t, w.fired(c[0]), c[1], c[0])
+		}
+		require.NoError(t, w.outbox().Remove(t.Context(), w.prompt, leveesql.Trigger{Table: "item"}))
+		require.Empty(t, w.fired("INSERT INTO shelf VALUES (1, NULL)", "UPDATE item SET shelf = 1", "DELETE FROM shelf"))
+	})
+}
+
+func TestReplace(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, w *world) {
+		if w.Kind == "postgres" {
+			return // it has no REPLACE
+		}
+		w.exec("CREATE TABLE t (id INTEGER PRIMARY KEY, code VARCHAR(8) UNIQUE, kind INT)",
+			"INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)")
+		trigger := keyed("t", "id")
+		trigger.Tags = []leveesql.Tag{{Column: "kind"}}
+		w.install(trigger)
+		require.ElementsMatch(t, []string{"k c/1", "k c/2", "t /1", "t /2", "t /9"}, w.fired("REPLACE INTO t VALUES (1, 'b', 9)"))
+		if w.Kind == "sqlite" {
+			require.ElementsMatch(t, []string{"k c/1", "k c/3", "t /3", "t /9"}, w.fired("UPDATE OR REPLACE t SET code = 'c' WHERE id = 1"))
+		}
+	})
+}
