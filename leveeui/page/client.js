@@ -93,7 +93,8 @@ function fleetCard(stats, { now, before }) {
       el("div.heading", el("code", m.Instance), m.Answered ? statePill(m.State) : pill("bad", "silent")),
       el("p.aside", { title: m.Host }, m.Answered ? [m.Self && el("b", "this one · "), `pid ${m.PID} · ${m.Host}`] : "No answer within a second"),
       el("div.lag", meter(m.Answered ? m.Lag / longest : 1, m === slowest ? "database" : "check"), m === slowest && el("b", "slowest"), m.Answered && duration(m.Lag)),
-      el("p.aside", `${count(rate(m, "Reads"))} reads/s · ${count(rate(m, "Queries"))} queries/s`, m.Pending > 0 && el("b.bad", ` · ${count(m.Pending)} pending`)));
+      el("p.aside", `${count(rate(m, "Reads"))} reads/s · ${count(rate(m, "Queries"))} queries/s`),
+      m.Pending > 0 && el("p.aside", el("b.bad", `${plural(m.Pending, "invalidation")} pending`)));
 
   const summary = [
     plural(now.Members.length, "instance"),
