@@ -74,23 +74,38 @@ func deploy(kind string) (*deployment, error) {
 	}, nil
 }
 
-// countKeys returns how many keys the primaries hold, and how many of those never expire.
-// It fails while a server is down.
-func (d *deployment) countKeys(ctx context.Context) (keys, lasting int64, ok bool) {
+// keyCounts is what the primaries hold.
+type keyCounts struct {
+	all     int64
+	lasting int64 // with no expiry
+	fleet   int64 // neither entries nor tokens
+}
+
+// fleetKeys matches the keys that are pinned to a slot, except the tokens, whose names start with "all".
+const fleetKeys = "*:{*}:[^a]*"
+
+// countKeys fails while a server is down.
+func (d *deployment) countKeys(ctx context.Context) (n keyCounts, err error) {
 	for _, server := range d.servers {
 		info, err := server.Admin().Info(ctx, "replication", "keyspace").Result()
 		if err != nil {
-			return 0, 0, false
+			return n, err
+		}
+		_, counts, found := strings.Cut(info, "db0:")
+		if !found || !strings.Contains(info, "role:master") {
+			continue
 		}
 		var all, expiring int64
-		if _, counts, found := strings.Cut(info, "db0:"); found && strings.Contains(info, "role:master") {
-			if _, err := fmt.Sscanf(counts, "keys=%d,expires=%d", &all, &expiring); err != nil {
-				return 0, 0, false
-			}
+		if _, err := fmt.Sscanf(counts, "keys=%d,expires=%d", &all, &expiring); err != nil {
+			return n, err
 		}
-		keys, lasting = keys+all, lasting+all-expiring
+		fleet, err := server.Admin().Keys(ctx, fleetKeys).Result()
+		if err != nil {
+			return n, err
+		}
+		n = keyCounts{n.all + all, n.lasting + all - expiring, n.fleet + int64(len(fleet))}
 	}
-	return keys, lasting, true
+	return n, nil
 }
 
 func (d *deployment) awaitSuccessor(old *redisproc.Server) error {

@@ -151,13 +151,14 @@ func (r *run) sampleEvery() time.Duration { return r.Duration / history.Samples 
 func (r *run) sample(ctx context.Context) {
 	for !worker.Wait(ctx.Done(), r.sampleEvery()) {
 		r.Record(history.Event{Kind: history.Sample, How: history.RunnerHeap, Count: instance.LiveHeap()})
-		keys, lasting, ok := r.redis.countKeys(ctx)
-		if !ok {
+		keys, err := r.redis.countKeys(ctx)
+		if err != nil {
 			continue
 		}
-		r.Record(history.Event{Kind: history.Sample, How: history.RedisKeys, Count: keys})
-		if lasting > 0 {
-			r.broken(history.Everyone, "%d Redis keys have no expiry", lasting)
+		r.Record(history.Event{Kind: history.Sample, How: history.RedisKeys, Count: keys.all})
+		r.Record(history.Event{Kind: history.Sample, How: history.FleetKeys, Count: keys.fleet})
+		if keys.lasting > 0 {
+			r.broken(history.Everyone, "%d Redis keys have no expiry", keys.lasting)
 		}
 	}
 }

@@ -14,12 +14,20 @@ const (
 	InstanceHeap       = "instance heap (KiB)"
 	InstanceGoroutines = "instance goroutines"
 	RedisKeys          = "Redis keys"
+	FleetKeys          = "Redis keys besides entries and tokens"
 	RunnerHeap         = "runner heap (KiB)"
 )
 
 // allowances is the growth that is not a leak. An instance remembers up to 4 MiB of invalidations,
-// which takes minutes to fill; the runner remembers a minute of writes.
-var allowances = map[string]int64{InstanceHeap: 6 << 10, InstanceGoroutines: 30, RedisKeys: 1000, RunnerHeap: 16 << 10}
+// which takes minutes to fill; the runner remembers a minute of writes. How many entries Redis holds follows
+// the pace, up to one for each row in three caches and for each code, and on Cluster two tokens for each of those.
+var allowances = map[string]int64{
+	InstanceHeap:       6 << 10,
+	InstanceGoroutines: 30,
+	RedisKeys:          Rows * (3 + Codes) * 3,
+	FleetKeys:          10,
+	RunnerHeap:         16 << 10,
+}
 
 // A Gauge is the samples of one quantity over the run.
 type Gauge []int64

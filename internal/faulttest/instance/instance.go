@@ -131,6 +131,8 @@ func (in *instance) newRedis() redis.UniversalClient {
 	return redis.NewUniversalClient(&redis.UniversalOptions{
 		Addrs:      in.Addrs,
 		MasterName: in.MasterName,
+		// The pools fill over minutes as primaries change. Full-size buffers would drown Levee's own heap.
+		ReadBufferSize: 4 << 10, WriteBufferSize: 4 << 10, PipelineReadBufferSize: 4 << 10, PipelineWriteBufferSize: 4 << 10,
 		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			proxy, ok := in.Routes[addr]
 			if !ok {
