@@ -41,14 +41,14 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // fail reports err and returns the exit code.
 func (a *app) fail(ctx context.Context, cmd *cobra.Command, err error) int {
-	if ctx.Err() != nil && err == context.Canceled { //nolint:errorlint // anything joined to it is worth printing
-		err = errors.New("interrupted")
-	}
 	message := strings.ReplaceAll(err.Error(), "\t", "  ") // cobra indents its suggestions
 	for _, arg := range a.Args {                           // and quotes an argument that it can't place
 		if strings.Contains(arg, "://") {
 			message = strings.ReplaceAll(message, arg, connect.Redact(arg))
 		}
+	}
+	if ctx.Err() != nil {
+		message = strings.ReplaceAll(message, context.Canceled.Error(), "interrupted")
 	}
 	if !a.started {
 		a.say(fmt.Sprintf("%s\nRun '%s --help' for usage.", strings.TrimSpace(message), cmd.CommandPath()))

@@ -36,7 +36,9 @@ func TestTriggersAndRelay(t *testing.T) {
 		}
 		assert.Contains(t, sh.pipe(description, exitFailed, "triggers", "-", "--apply").err, "shop")
 		exec("CREATE TABLE shop (id bigint PRIMARY KEY)")
-		sh.pipe(description, exitOK, "triggers", "-", "--apply")
+		sh.pipe(description+"  all: [shops]", exitNotFound, "triggers", "-", "--check", "--apply")
+		sh.pipe(description+"    - {cache: shop pages, columns: [id]}", exitUsage, "triggers", "-", "--check", "--apply")
+		sh.pipe(description, exitOK, "triggers", "-", "--check", "--apply")
 		reloaded := s.change()
 		exec("INSERT INTO shop VALUES (3)")
 

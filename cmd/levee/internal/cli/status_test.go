@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
@@ -104,4 +105,11 @@ func TestOnCluster(t *testing.T) {
 	require.NoError(t, cluster.Servers()[1].Admin().ConfigSet(t.Context(), "cluster-require-full-coverage", "yes").Err())
 	require.NoError(t, cluster.Servers()[2].Admin().Do(t.Context(), "acl", "setuser", "default", "-config").Err())
 	assert.ElementsMatch(t, []string{"full-coverage", "config-refused"}, sh.warnings())
+
+	require.NoError(t, cluster.Servers()[1].Admin().ConfigSet(t.Context(), "cluster-require-full-coverage", "no").Err())
+	fleetsHome, err := cluster.Owner("{app}")
+	require.NoError(t, err)
+	others := slices.DeleteFunc(slices.Clone(cluster.Servers()), func(s *redisproc.Server) bool { return s == fleetsHome })
+	others[0].Kill()
+	assert.Contains(t, shellFor(t, "redis+cluster://"+fleetsHome.Addr()).warnings(), "redis-down")
 }

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/levee/levee/cmd/levee/internal/operator"
 	"github.com/levee/levee/cmd/levee/internal/screen"
 	"github.com/levee/levee/internal/connect"
 	"github.com/levee/levee/leveesql"
@@ -35,8 +37,8 @@ func (f *outboxFlags) addTo(cmd *cobra.Command) {
 
 type triggersFlags struct {
 	outboxFlags
-	dialect       string
-	apply, remove bool
+	dialect              string
+	apply, remove, check bool
 }
 
 func (a *app) triggersCommand() *cobra.Command {
@@ -61,7 +63,7 @@ FILE is YAML or JSON, or - for standard input. It lists what a change to each ta
 Prefer --apply on MySQL and SQLite: it reads the catalog, and adds the triggers that foreign-key
 cascades and REPLACE need there, which the printed SQL lacks.`,
 		Example: `  levee triggers triggers.yaml --dialect postgres > 0007_levee.sql
-  levee triggers triggers.yaml --database postgres://app@db.internal/shop --apply
+  levee triggers triggers.yaml --database postgres://app@db.internal/shop --check --apply
   levee triggers triggers.yaml --database shop.db --remove --apply`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt),
@@ -75,9 +77,15 @@ cascades and REPLACE need there, which the printed SQL lacks.`,
 				return usageError{err}
 			}
 			script, err := f.script(outbox, triggers) // which also checks the description, before the database is opened
+			if err != nil {
+				return usageError{err}
+			}
+			if f.check {
+				err = a.inFleet(cmd.Context(), slog.DiscardHandler, func(s *operator.Session) error { return s.CheckTriggers(cmd.Context(), triggers) })
+			}
 			switch {
 			case err != nil:
-				return usageError{err}
+				return err
 			case f.apply:
 				return a.applyTriggers(cmd.Context(), f, outbox, triggers)
 			case isTerminal(a.Out) && !a.json:
@@ -90,7 +98,9 @@ cascades and REPLACE need there, which the printed SQL lacks.`,
 	flags.StringVar(&f.dialect, "dialect", "", "print the SQL for this `KIND` of database: postgres, mysql or sqlite (default: that of --database)")
 	flags.BoolVar(&f.apply, "apply", false, "change the database instead of printing")
 	flags.BoolVar(&f.remove, "remove", false, "remove the triggers of the tables in FILE; the outbox table stays")
+	flags.BoolVar(&f.check, "check", false, "first ask the fleet whether FILE's caches exist, with keys of as many columns")
 	f.addTo(cmd)
+	a.fleetFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("dialect", "apply")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("dialect", cobra.FixedCompletions([]string{"postgres", "mysql", "sqlite"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd

@@ -147,7 +147,7 @@ func (d *drill) run(ctx context.Context, s Scenario, start starter) (Outcome, er
 		if fleet[i], err = start(setUp, in); err != nil {
 			return Outcome{}, err
 		}
-		defer fleet[i].close() //nolint:errcheck // an invalidation left pending has counted as a failed write
+		defer fleet[i].close() // an invalidation left pending has counted as a failed write
 	}
 	runtime.GC() // so that no run pays for the garbage of the one before
 	if err := fleet[0].warm(setUp, s.ids()); err != nil {

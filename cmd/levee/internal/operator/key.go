@@ -62,7 +62,7 @@ func spell(shape []levee.KeyPart, typed string) (string, error) {
 		return "", nil
 	case 1:
 		if typed == "" { // most likely a shell variable that is not set
-			return "", errors.New("it is empty (--raw takes it as it is)")
+			return "", errors.New("it is empty (if that is meant, use --raw)")
 		}
 		return spellPart(shape[0], typed)
 	}
@@ -83,15 +83,16 @@ func spell(shape []levee.KeyPart, typed string) (string, error) {
 // copying is refused: invalidating the wrong key would succeed, and leave the right one cached.
 func spellPart(part levee.KeyPart, typed string) (string, error) {
 	trimmed := strings.TrimSpace(typed)
+	number := strings.Trim(trimmed, `"`) // as a CSV export may have it
 	var flaw string
 	switch {
 	case keys.Kind(part.Kind) == keys.Int:
-		if n, err := strconv.ParseInt(trimmed, 10, 64); err == nil {
+		if n, err := strconv.ParseInt(number, 10, 64); err == nil {
 			return strconv.FormatInt(n, 10), nil
 		}
 		return "", fmt.Errorf("%s must be an integer", cmp.Or(part.Name, "it"))
 	case keys.Kind(part.Kind) == keys.Uint:
-		if n, err := strconv.ParseUint(strings.TrimPrefix(trimmed, "+"), 10, 64); err == nil {
+		if n, err := strconv.ParseUint(strings.TrimPrefix(number, "+"), 10, 64); err == nil {
 			return strconv.FormatUint(n, 10), nil
 		}
 		return "", fmt.Errorf("%s must be an integer that is not negative", cmp.Or(part.Name, "it"))
@@ -106,7 +107,7 @@ func spellPart(part levee.KeyPart, typed string) (string, error) {
 	default:
 		return typed, nil
 	}
-	return "", fmt.Errorf("%s %s (--raw takes it as it is)", cmp.Or(part.Name, "it"), flaw)
+	return "", fmt.Errorf("%s %s (if that is meant, use --raw)", cmp.Or(part.Name, "it"), flaw)
 }
 
 // describeKey gives "int" for a plain key, and "Shop(int):Code(string)" for a struct.

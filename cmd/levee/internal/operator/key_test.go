@@ -32,6 +32,7 @@ func TestSpelling(t *testing.T) {
 	}{
 		{intKey, " 042\t", "42", ""},
 		{intKey, "+42", "42", ""},
+		{intKey, `"42"`, "42", ""},
 		{intKey, "-0", "0", ""},
 		{intKey, "abc", "", "must be an integer"},
 		{intKey, "4.2e1", "", "must be an integer"},
