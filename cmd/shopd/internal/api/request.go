@@ -50,8 +50,8 @@ func pageQuery(r *http.Request) (query url.Values, page int, err error) {
 // expected says in a client's words what a field of each Go type takes.
 var expected = map[reflect.Kind]string{
 	reflect.String:  "a string",
-	reflect.Int32:   "a whole number of at most 2147483647",
-	reflect.Int64:   "a whole number of at most 9223372036854775807",
+	reflect.Int32:   "a whole number of at most 2147483647, in digits alone",
+	reflect.Int64:   "a whole number of at most 9223372036854775807, in digits alone",
 	reflect.Float64: "a number",
 }
 
@@ -73,7 +73,7 @@ func body[F any](w http.ResponseWriter, r *http.Request) (fields F, err error) {
 	case isMismatch && mismatch.Field == "":
 		return fields, store.Invalidf("the body must be a JSON object")
 	case isMismatch:
-		return fields, store.Invalidf("%s must be %s", mismatch.Field, expected[mismatch.Type.Kind()])
+		return fields, store.Invalidf("%s must be %s; got %.40s", mismatch.Field, expected[mismatch.Type.Kind()], mismatch.Value)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fields, store.Invalidf("the body is not valid JSON at byte %d: %v", syntax.Offset, syntax)

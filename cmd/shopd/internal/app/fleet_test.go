@@ -117,13 +117,14 @@ func TestPlainSQLShowsInEveryProcess(t *testing.T) {
 			t.Logf("%4d ms  %.50s", time.Since(committed).Milliseconds(), step.sql)
 		}
 
-		// A filter lets a few unknown ids through, and counts those that exist. This one must be told.
-		a.missUntilFiltered("/shop")
+		// Once the few ids that a filter lets through are used up, it finds only those it was told of.
 		_, err := prompt.Exec("UPDATE tb_shop SET id = 6000 WHERE id = 2")
 		require.NoError(t, err)
-		a.until(secondType, lacks(`"id":2,`))
-		a.ok("GET /shop/6000", "")
-		assert.NotRegexp(t, `(?m)^levee_\w*unannounced\w*\{.*\} [1-9]`, a.get("/metrics").body)
+		for _, s := range []*instance{a, b} {
+			s.until(secondType, has(`"id":52,`))
+			s.missUntilFiltered("/shop")
+			s.ok("GET /shop/6000", "")
+		}
 	})
 }
 

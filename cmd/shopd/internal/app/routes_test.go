@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -145,6 +146,7 @@ func TestBadRequestsNameTheField(t *testing.T) {
 		{"PUT /shop", "{\"id\":1,\"name\":\"caf\xe9\"}", "must be UTF-8"},
 		{"PUT /shop", `null`, "id is required"},
 		{"PUT /shop", `{"id":"1"}`, "id must be a whole number"},
+		{"PUT /shop", `{"id":1.0}`, "in digits alone; got number 1.0"},
 		{"PUT /shop", `{"id":1,"name":5}`, "name must be a string"},
 		{"PUT /shop", `{"id":1,"x":1e999}`, "x must be a number"},
 		{"PUT /shop", `{"id":1,"score":4.5}`, "score must be a whole number"},
@@ -189,8 +191,9 @@ func TestCacheStatus(t *testing.T) {
 // missUntilFiltered asks for missing ids until it has used up the few that the filter lets through.
 func (s *instance) missUntilFiltered(route string) {
 	s.t.Helper()
+	deadline := time.Now().Add(patience)
 	for id := 1_000_000; !from("filter")(s.get(fmt.Sprintf("%s/%d", route, id))); id++ {
-		require.Less(s.t, id, 1_020_000, "the filter rejects nothing")
+		require.True(s.t, time.Now().Before(deadline), "the filter rejects nothing")
 	}
 }
 

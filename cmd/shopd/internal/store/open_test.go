@@ -1,9 +1,11 @@
 package store_test
 
 import (
+	"context"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) { sqlenv.Main(m) }
 
-func TestInstancesThatStartAtOnceTakeTurns(t *testing.T) {
+func TestInstancesThatStartAtOnceSetUpOnce(t *testing.T) {
 	sqlenv.Each(t, func(t *testing.T, database sqlenv.Database) {
 		if database.Kind == "sqlite" {
 			database.URL = filepath.Join(t.TempDir(), "new.db")
@@ -44,5 +46,22 @@ func TestInstancesThatStartAtOnceTakeTurns(t *testing.T) {
 		require.NoError(t, instances.Wait())
 		assert.EqualValues(t, 1, fresh.Load())
 		assert.EqualValues(t, 1, seedings.Load())
+	})
+}
+
+func TestOpenWaitsWhileAnotherInstanceSetsUp(t *testing.T) {
+	sqlenv.Each(t, func(t *testing.T, database sqlenv.Database) {
+		db, err := store.Open(t.Context(), database.URL, func(*store.Database) error {
+			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+			defer cancel()
+			_, err := store.Open(ctx, database.URL, func(*store.Database) error {
+				t.Error("two instances are setting up at once")
+				return nil
+			})
+			assert.Error(t, err)
+			return nil
+		})
+		require.NoError(t, err)
+		require.NoError(t, db.Pool.Close())
 	})
 }
