@@ -116,6 +116,7 @@ func (d *drill) compare(ctx context.Context) (Results, error) {
 		}
 		results.Scenarios = append(results.Scenarios, c)
 	}
+	results.Warnings = append(results.Warnings, busyWarning(results.Scenarios)...)
 	return results, nil
 }
 

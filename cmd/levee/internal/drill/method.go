@@ -34,11 +34,20 @@ func (d *drill) method() []string {
 	}
 }
 
-func (o Outcome) warnings(run string) (warnings []string) {
-	if o.Lateness > tolerableLateness {
-		warnings = append(warnings, fmt.Sprintf("%s: the machine was too busy to start requests on time (%.0f ms late at p99), "+
-			"which adds to the latencies.", run, o.Lateness))
+// busyWarning returns a warning if the drill could not keep to its own schedule.
+func busyWarning(scenarios []Comparison) []string {
+	var worst Millis
+	for _, c := range scenarios {
+		worst = max(worst, c.Plain.Lateness, c.Levee.Lateness)
 	}
+	if worst <= tolerableLateness {
+		return nil
+	}
+	return []string{fmt.Sprintf("The machine was too busy to start requests on time (%.0f ms late at p99, in the worst run). "+
+		"That inflates latencies and queries, cache-aside's most: run it again when the machine is quiet, or lower --rate.", worst)}
+}
+
+func (o Outcome) warnings(run string) (warnings []string) {
 	for i, calls := range []Calls{o.Reads, o.Writes} {
 		if calls.Failed > 0 {
 			warnings = append(warnings, fmt.Sprintf("%s: %d %s failed, the first with: %s.",
