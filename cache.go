@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/codec"
 	"github.com/levee/levee/internal/filter"
 	"github.com/levee/levee/internal/gate"
@@ -16,7 +15,6 @@ import (
 	"github.com/levee/levee/internal/lag"
 	"github.com/levee/levee/internal/memory"
 	"github.com/levee/levee/internal/names"
-	"github.com/levee/levee/internal/ref"
 	"github.com/levee/levee/internal/store"
 )
 
@@ -44,6 +42,7 @@ type Cache[K comparable, V any] struct {
 	lag     *lag.Tracker // nil without Config.SourceLag
 	fills   *group.Group[*flight[K, V]]
 
+	nesting    atomic.Int32 // how many levels of caches its loaders have read
 	entryBytes atomic.Int64 // the largest entry seen lately, to bound the size of a reply
 	counts     cacheCounts
 	warnings   struct{ foreign, oversize, forgotten, unannounced rate.Sometimes }
@@ -162,13 +161,6 @@ func (c *Cache[K, V]) Ready(ctx context.Context) error {
 		}
 		return state.Built, nil
 	})
-}
-
-// forget drops all that the cache holds, because invalidations up to lastWrite may have been missed.
-func (c *Cache[K, V]) forget(lastWrite clock.Time) {
-	c.announce([]ref.Target{{Kind: ref.Everything}})
-	c.lag.WroteAll(lastWrite)
-	c.groups.VoidAll()
 }
 
 // close waits for the flights, which the closed gate refuses, to give their leases back.

@@ -61,7 +61,8 @@ type Client struct {
 
 // anyCache is what a client needs of a Cache, whatever its types.
 type anyCache interface {
-	invalidate(targets []ref.Target) (again bool)
+	drop(targets []ref.Target) (concerned bool)
+	repeats() int
 	announce(targets []ref.Target)
 	forget(lastWrite clock.Time)
 	wake(text string)

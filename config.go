@@ -37,7 +37,8 @@ type Config[K comparable, V any] struct {
 	// Load reads one row. It returns sql.ErrNoRows or [ErrNotFound] if there is none.
 	//
 	// Its result goes to every caller of the key, so it must depend on the key alone. Its context has
-	// the values of one of them, and ends at LoadTimeout, not when that caller leaves.
+	// the values of one of them, and ends at LoadTimeout, not when that caller leaves. It may read other
+	// caches, with that context; a write must then name this key along with theirs.
 	Load func(context.Context, K) (V, error)
 
 	// LoadMany reads up to 500 rows in one query, and leaves out the keys that do not exist.

@@ -37,6 +37,7 @@ type clientCounts struct{ invalidations, unconfirmed atomic.Uint64 }
 type cacheCounts struct {
 	reads           [len(tiers)]tally.Counter
 	notFound, stale tally.Counter
+	hot             tally.Hot
 
 	failed, refreshes, oversize, forgotten, unannounced atomic.Uint64
 

@@ -1,6 +1,7 @@
 package levee_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"strconv"
 	"sync"
@@ -192,6 +193,37 @@ func TestDeadShardCostsOnlyItsOwnKeys(t *testing.T) {
 			requireRead(t, cache, lost[0], 2)
 		})
 	}
+}
+
+func TestWritesWhileTheLogsShardIsDead(t *testing.T) {
+	t.Parallel()
+	const lag = 300 * time.Millisecond
+	cluster := testenv.Cluster(t)
+	f, replica := newFleet(t, cluster), newTable(3000)
+	config := replica.config()
+	config.SourceLag = lag
+	client := f.open(impatient)
+	writer, reader := newCache(t, f.open(impatient), config), newCache(t, client, config)
+	dead, id := shardOf(t, cluster, f, true), 2900
+	for owner := dead; owner == dead; {
+		id++
+		owner, _ = cluster.Owner(f.namespace + ":row#" + strconv.Itoa(id))
+	}
+	requireRead(t, reader, id, 1)
+	dead.Kill()
+	eventually(t, func() bool { return client.Stats().State == levee.StateCutOff })
+	time.Sleep(time.Second)
+
+	// The whole of a long invalidation reaches the living shards, though its caller has left.
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorIs(t, writer.Invalidate(ctx, ids(1, 3000)...), levee.ErrPending)
+	eventually(t, func() bool { return requireRead(t, reader, id, 1) == levee.TierDatabase })
+
+	// The reader has not heard of the write, so it must assume one.
+	replica.set(id, 2)
+	time.Sleep(2 * lag)
+	requireRead(t, reader, id, 2)
 }
 
 func TestReshardingUnderLoad(t *testing.T) {

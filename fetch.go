@@ -36,7 +36,7 @@ func (c *Cache[K, V]) fetch(flights []*flight[K, V]) {
 			unavailable = append(unavailable, f)
 			return
 		}
-		f.ticket.Keep = false
+		f.ticket.Refresh = false
 		if f.ticket.Status == store.Present {
 			largest = max(largest, len(entry.Payload))
 			if c.adopt(f, entry) {
@@ -62,7 +62,7 @@ func (c *Cache[K, V]) adopt(f *flight[K, V], entry *store.Entry) bool {
 		f.ticket.Foreign = true
 	case now >= it.Expires.Load():
 	case f.replaces != nil && now >= it.RefreshAt.Load():
-		f.ticket.Keep = true
+		f.ticket.Refresh = true
 	default:
 		f.item, f.tier = it, atRedis
 		c.land(f, true)
@@ -113,7 +113,7 @@ func (c *Cache[K, V]) park(f *flight[K, V]) bool {
 	}
 	f.shard.mu.Lock()
 	defer f.shard.mu.Unlock()
-	if f.voided {
+	if f.voided.Load() {
 		return false
 	}
 	if f.woken { // the fill landed while Redis's answer was on its way

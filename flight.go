@@ -15,7 +15,6 @@ package levee
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,12 +51,13 @@ type flight[K comparable, V any] struct {
 	callers    atomic.Int32
 	background atomic.Bool
 	leased     atomic.Bool
+	voided     atomic.Bool // set under shard.mu
 	taken      atomic.Bool // see outcome.single
 	mergeable  bool
 
 	// Guarded by shard.mu.
-	voided, woken bool
-	parked        *time.Timer
+	woken  bool
+	parked *time.Timer
 
 	// These belong to whichever stage has the flight, and after done is closed to its callers.
 	ticket    store.Ticket
@@ -151,7 +151,7 @@ func (c *Cache[K, V]) checkLoader(r *request[K, V]) error {
 }
 
 func (c *Cache[K, V]) gaveUp(ctx context.Context) error {
-	return fmt.Errorf("levee: cache %q: %w", c.config.Name, ctx.Err())
+	return cacheErrorf(c.config.Name, "%w", ctx.Err())
 }
 
 // open puts a flight on the table. The caller holds the shard's lock, and then sends it off.
@@ -207,13 +207,15 @@ func (c *Cache[K, V]) await(r *request[K, V]) (answered bool) {
 func (c *Cache[K, V]) land(f *flight[K, V], keep bool) {
 	var refresh *flight[K, V]
 	f.shard.mu.Lock()
-	if !f.voided {
+	if !f.voided.Load() {
 		delete(f.shard.flights, f.text)
 		if f.item != nil && f.guard.Valid() {
 			c.audit(f, keep)
 			if keep {
 				c.memory.Put(f.key, f.item)
 				refresh = c.refreshIfDue(f)
+			} else {
+				c.memory.Drop(f.text) // what it was to refresh is older still
 			}
 		}
 	}
@@ -229,7 +231,7 @@ func (c *Cache[K, V]) land(f *flight[K, V], keep bool) {
 
 // void takes a flight off the table. The caller holds the shard's lock.
 func (c *Cache[K, V]) void(f *flight[K, V]) {
-	f.voided = true
+	f.voided.Store(true)
 	delete(f.shard.flights, f.text)
 	c.unpark(f)
 }

@@ -1,6 +1,7 @@
 package levee
 
 import (
+	"cmp"
 	"context"
 	"errors"
 )
@@ -23,7 +24,7 @@ type IndexConfig[U, K comparable, V any] struct {
 type Index[U, K comparable, V any] struct {
 	keys   *Cache[U, K]
 	rows   *Cache[K, V]
-	column func(V) U
+	config IndexConfig[U, K, V]
 }
 
 // NewIndex adds an index over rows to their client.
@@ -44,7 +45,7 @@ func NewIndex[U, K comparable, V any](rows *Cache[K, V], config IndexConfig[U, K
 	if err != nil {
 		return nil, err
 	}
-	return &Index[U, K, V]{keys: keys, rows: rows, column: config.Column}, nil
+	return &Index[U, K, V]{keys: keys, rows: rows, config: config}, nil
 }
 
 // Ref names the given values of the column. A write that gives a row a new value, by insert or update,
@@ -62,29 +63,57 @@ func (x *Index[U, K, V]) Get(ctx context.Context, value U) (V, error) {
 
 // Lookup is Get, with what [Cache.Lookup] says of the row.
 func (x *Index[U, K, V]) Lookup(ctx context.Context, value U) (Result[V], error) {
-	const attempts = 3
-	for attempt := 1; ; attempt++ {
-		key, err := x.keys.Lookup(ctx, value)
+	key, err := x.keys.Lookup(ctx, value)
+	if err != nil {
+		return Result[V]{Tier: key.Tier, Age: key.Age, TTL: key.TTL}, err
+	}
+	row, matches, err := x.row(ctx, key.Value, value)
+	if matches || err != nil {
+		row.Stale = row.Stale || key.Stale
+		return row, err
+	}
+	if s := scopeOf(ctx); s != nil && s.bypass {
+		return Result[V]{Tier: row.Tier}, x.keys.errNotFound
+	}
+
+	// The value has left that row, or the database matches more loosely than Column does. This load checks
+	// the row too, so the second case is cached as "not found" and does not come here on every read.
+	if err := x.mend(ctx, x.keys.Ref(value)); err != nil {
+		return Result[V]{}, err
+	}
+	key.Value, err = x.keys.GetFunc(ctx, value, func(ctx context.Context) (K, error) {
+		key, err := x.config.Load(ctx, value)
 		if err != nil {
-			return Result[V]{Tier: key.Tier, Age: key.Age, TTL: key.TTL}, err
+			return key, err
 		}
-		row, err := x.rows.Lookup(ctx, key.Value)
-		switch {
-		case err != nil && !errors.Is(err, ErrNotFound):
+		if _, matches, err := x.row(Bypass(ctx), key, value); !matches {
+			return key, cmp.Or(err, ErrNotFound)
+		}
+		return key, nil
+	})
+	for attempt := 0; err == nil; attempt++ {
+		if row, matches, err = x.row(ctx, key.Value, value); matches || err != nil {
 			return row, err
-		case err == nil && (row.Tier == TierFallback || x.column(row.Value) == value):
-			row.Stale = row.Stale || key.Stale
-			return row, nil
-		case attempt == attempts || bypassed(ctx):
-			return Result[V]{Tier: row.Tier}, x.keys.errNotFound
 		}
-		// The value has left that row. If a fresh key says otherwise, it is the row that is out of date.
-		outdated := []Ref{x.keys.Ref(value)}
-		if attempt > 1 || key.Tier == TierDatabase {
-			outdated = append(outdated, x.rows.Ref(key.Value))
-		}
-		if err := x.rows.client.Invalidate(ctx, outdated...); err != nil && !errors.Is(err, ErrPending) {
-			return Result[V]{}, err
+		if err = x.keys.errNotFound; attempt == 0 {
+			err = x.mend(ctx, x.rows.Ref(key.Value)) // the key is right, so the row is out of date
 		}
 	}
+	return Result[V]{Tier: TierDatabase}, err
+}
+
+// row reads a row, and reports whether it exists and has the given value in the column.
+func (x *Index[U, K, V]) row(ctx context.Context, key K, value U) (row Result[V], matches bool, err error) {
+	row, err = x.rows.Lookup(ctx, key)
+	if errors.Is(err, ErrNotFound) {
+		return row, false, nil
+	}
+	return row, err == nil && (row.Tier == TierFallback || x.config.Column(row.Value) == value), err
+}
+
+func (x *Index[U, K, V]) mend(ctx context.Context, outdated Ref) error {
+	if err := x.rows.client.Invalidate(ctx, outdated); !errors.Is(err, ErrPending) {
+		return err
+	}
+	return nil // it has taken effect on this instance
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/levee/levee/internal/link"
 	"github.com/levee/levee/internal/memory"
 	"github.com/levee/levee/internal/store"
-	"github.com/levee/levee/internal/tally"
 )
 
 const maxShownValue = 64 << 10
@@ -93,8 +92,7 @@ type HotKey struct {
 	PerSecond float64
 }
 
-// HotKeys estimates the n keys of the named cache that this instance reads most, of those in its memory.
-// It looks at each of those, so it is for a person, not for every request.
+// HotKeys estimates the n keys of the named cache that this instance has read most in the last 10 to 20 seconds.
 func (c *Client) HotKeys(cache string, n int) []HotKey {
 	if cache := (*c.caches.Load())[cache]; cache != nil && n > 0 {
 		return cache.hotKeys(n)
@@ -218,14 +216,10 @@ func show[V any](value *V) (text string) {
 }
 
 func (c *Cache[K, V]) hotKeys(n int) []HotKey {
-	now := c.client.clock.Now()
 	var hot []HotKey
-	c.memory.Each(func(it *memory.Item[V]) {
-		if samples := it.Samples.Load(); samples > 0 && it.Usable(now, clock.Never) {
-			held := max(now.Sub(it.Checked), time.Second)
-			hot = append(hot, HotKey{it.Text, float64(samples) * tally.SampleRate / held.Seconds()})
-		}
-	})
+	for key, rate := range c.counts.hot.Rates(c.client.clock.Now()) {
+		hot = append(hot, HotKey{key, rate})
+	}
 	slices.SortFunc(hot, func(a, b HotKey) int { return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key)) })
 	return slices.Clone(hot[:min(n, len(hot))])
 }

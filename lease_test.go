@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -260,6 +261,37 @@ func TestFailedRefreshLeavesTheEntry(t *testing.T) {
 	requireRead(t, cache, 1, 1)
 	db.fail(net.ErrClosed)
 	eventually(t, func() bool { requireRead(t, cache, 1, 1); return db.queries.Load() > 3 })
+}
+
+func TestRefreshThatFindsNoRowEndsTheEntry(t *testing.T) {
+	f, db := standalone(t), newTable(1)
+	config := db.config()
+	config.TTL, config.ServeStale, config.NotFoundTTL = 10*time.Millisecond, time.Hour, levee.Off
+	cache := newCache(t, f.open(), config)
+	requireRead(t, cache, 1, 1)
+	db.fail(levee.ErrNotFound)
+	eventually(t, func() bool { _, err := cache.Get(t.Context(), 1); return errors.Is(err, levee.ErrNotFound) })
+}
+
+func TestRepeatedScriptBringsNoTokenBack(t *testing.T) {
+	f, db := standalone(t), newTable(2)
+	config := db.config()
+	config.Tags = func(int) []string { return []string{"tag"} }
+	writer := f.open()
+	reader := newCache(t, writer, config)
+	var repeated atomic.Bool
+	unlucky := newCache(t, f.open(f.hooked(func(cmd redis.Cmder, send func() error) error {
+		if cmd.Name() == "eval" && slices.Contains(cmd.Args(), any(f.namespace+":#tag")) && !repeated.Swap(true) {
+			_ = send() // its reply is lost, and much happens before go-redis tries again
+			_, _ = reader.Get(t.Context(), 2)
+			db.set(2, 2)
+			assert.NoError(t, writer.Invalidate(t.Context(), levee.Tag("tag")))
+		}
+		return send()
+	})), config)
+	requireRead(t, unlucky, 1, 1)
+	require.True(t, repeated.Load())
+	requireRead(t, reader, 2, 2)
 }
 
 func TestInspect(t *testing.T) {

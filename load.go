@@ -9,7 +9,6 @@ import (
 
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/gate"
-	"github.com/levee/levee/internal/memory"
 	"github.com/levee/levee/internal/ref"
 	"github.com/levee/levee/internal/store"
 )
@@ -23,21 +22,19 @@ func (c *Cache[K, V]) submit(flights []*flight[K, V]) {
 // load runs in a slot of the gate. It may outlive its timeout, and so writes nothing to the flights.
 func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) ([]outcome[V], error) {
 	began := c.client.clock.Now()
+	own := &scope{nesting: &c.nesting, batch: len(flights) > 1}
 	keys := make([]K, len(flights))
 	var settles []clock.Time
 	for i, f := range flights {
 		keys[i] = f.key
 		if c.lag != nil {
-			settles = append(settles, c.lag.Settles(f.text, f.ticket.Tags))
-			if settles[i] > began && !RecentlyWritten(ctx) {
-				ctx = context.WithValue(ctx, recentKey{}, true)
-			}
+			settles = append(settles, c.settles(f, began))
+			own.recent = own.recent || settles[i] > began
 		}
 	}
-	if len(flights) > 1 {
-		ctx = context.WithValue(ctx, batchKey{c}, true)
-	}
-	rows, err := c.query(ctx, keys, flights[0].load)
+	scopes.Add(1)
+	defer scopes.Add(-1)
+	rows, err := c.query(context.WithValue(ctx, scopeKey{}, own), keys, flights[0].load)
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +49,14 @@ func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) ([]outc
 		outcomes[i] = c.encode(f, &entry, &rows[i].value, now)
 	}
 	return outcomes, nil
+}
+
+// settles returns when the replicas will have every write to f's key that has been made so far.
+func (c *Cache[K, V]) settles(f *flight[K, V], now clock.Time) clock.Time {
+	if fleet := c.client.fleet; fleet != nil && (fleet.Err() != nil || !c.client.trust.Holds(now)) {
+		return now.Add(c.config.SourceLag) // writes may be going by unheard
+	}
+	return c.lag.Settles(f.text, f.ticket.Tags)
 }
 
 type row[V any] struct {
@@ -131,7 +136,7 @@ func (c *Cache[K, V]) loaded(flights []*flight[K, V], outcomes []outcome[V], err
 func (c *Cache[K, V]) stillWanted(f *flight[K, V]) bool {
 	f.shard.mu.Lock()
 	defer f.shard.mu.Unlock()
-	if f.Abandoned() && !f.voided {
+	if f.Abandoned() && !f.voided.Load() {
 		c.void(f)
 	}
 	return !f.Abandoned()
@@ -142,8 +147,10 @@ func (c *Cache[K, V]) fill(flights []*flight[K, V]) {
 	now := c.client.clock.Now()
 	fills := make([]store.Fill, len(flights))
 	for i, f := range flights {
-		if fills[i].Ticket = &f.ticket; f.entry != "" {
-			fills[i].Entry, fills[i].Keep = f.entry, f.item.Expires.Load().Sub(now)
+		// The lease check would refuse a voided flight too, unless a late copy of its claim has taken the lease anew.
+		fills[i] = store.Fill{Ticket: &f.ticket, Failed: f.err != nil || f.voided.Load()}
+		if !fills[i].Failed {
+			fills[i].Entry, fills[i].Life = f.entry, f.item.Expires.Load().Sub(now)
 		}
 	}
 	var waiting map[string]string
@@ -158,33 +165,5 @@ func (c *Cache[K, V]) fill(flights []*flight[K, V]) {
 	}
 	if waiting != nil {
 		c.client.fleet.Wake(waiting)
-	}
-}
-
-// loadDirectly answers requests from the loader alone. See Bypass.
-func (c *Cache[K, V]) loadDirectly(requests []*request[K, V]) {
-	size := 1
-	if requests[0].load == nil && c.config.LoadMany != nil {
-		size = maxBatch
-	}
-	var (
-		keys  []K
-		asked []int
-	)
-	for i, r := range requests {
-		r.tier, r.owned = atKeyCheck, true
-		if r.err = c.checkLoader(r); r.err == nil && (c.config.Valid == nil || c.config.Valid(r.key)) {
-			keys, asked = append(keys, r.key), append(asked, i)
-		}
-		if len(keys) < size && i < len(requests)-1 || len(keys) == 0 {
-			continue
-		}
-		rows, err := c.query(r.ctx, keys, r.load)
-		for n, at := range asked {
-			if requests[at].tier, requests[at].err = atDatabase, err; err == nil {
-				requests[at].item = &memory.Item[V]{Value: rows[n].value, Found: rows[n].found}
-			}
-		}
-		keys, asked = keys[:0], asked[:0]
 	}
 }

@@ -53,11 +53,7 @@ func (c *Cache[K, V]) readMany(ctx context.Context, keys []K, m mode, take func(
 			requests[i] = request[K, V]{ctx: ctx, key: key, mode: m}
 			open[i] = &requests[i]
 		}
-		if bypassed(ctx) {
-			c.loadDirectly(open[:len(part)])
-		} else {
-			c.answerAll(ctx, open[:len(part)])
-		}
+		c.answerAll(ctx, open[:len(part)])
 		for i := range part {
 			if take == nil {
 				first = cmp.Or(first, requests[i].err)
@@ -70,34 +66,50 @@ func (c *Cache[K, V]) readMany(ctx context.Context, keys []K, m mode, take func(
 }
 
 func (c *Cache[K, V]) answerAll(ctx context.Context, open []*request[K, V]) {
-	var flights []*flight[K, V]
-	for len(open) > 0 {
-		open = slices.DeleteFunc(open, func(r *request[K, V]) bool {
-			if c.start(r); r.opened {
-				flights = append(slices.Grow(flights, len(open)-len(flights)), r.flight)
-			}
-			return r.flight == nil
-		})
-		if len(open) == 0 {
-			return
-		}
+	for open = c.startAll(open); len(open) > 0; open = c.startAll(open) {
 		reclaim := c.lane.Lend(ctx)
-		c.fetches.Add(flights...)
-		flights = flights[:0]
-		progressed := false
-		open = slices.DeleteFunc(open, func(r *request[K, V]) bool {
-			answered := c.await(r)
-			progressed = progressed || answered && r.err == nil && r.tier == atDatabase
-			return answered && !errors.Is(r.err, ErrOverloaded)
-		})
+		var refused []*request[K, V]
+		again, progressed := open[:0], false
+		for _, r := range open {
+			switch answered := c.await(r); {
+			case !answered:
+				again = append(again, r)
+			case errors.Is(r.err, ErrOverloaded):
+				refused = append(refused, r)
+			case r.err == nil && r.tier == atDatabase:
+				progressed = true
+			}
+		}
 		reclaim()
 		// The gate takes what it can serve in time. While it takes any, the rest was only too much at once.
-		open = slices.DeleteFunc(open, func(r *request[K, V]) bool {
-			if r.err != nil && !progressed {
-				return true
+		if open = again; progressed {
+			for _, r := range refused {
+				r.err, open = nil, append(open, r)
 			}
-			r.err = nil
-			return false
-		})
+		}
 	}
+}
+
+// startAll starts the requests, and returns those that wait for a flight.
+func (c *Cache[K, V]) startAll(requests []*request[K, V]) []*request[K, V] {
+	var (
+		waiting = requests[:0]
+		direct  []*request[K, V]
+		opened  []*flight[K, V]
+	)
+	defer func() { c.fetches.Add(opened...) }() // even if the user's code panics: others may have boarded them
+	for i, r := range requests {
+		if c.start(r); r.opened {
+			opened = append(slices.Grow(opened, len(requests)-i), r.flight)
+		}
+		if r.direct {
+			direct = append(direct, r)
+		} else if r.flight != nil {
+			waiting = append(waiting, r)
+		}
+	}
+	if len(direct) > 0 {
+		c.loadDirectly(direct)
+	}
+	return waiting
 }

@@ -19,7 +19,7 @@ import (
 func (c *Client) join() {
 	c.history = rollback.NewHistory()
 	c.probed, c.watched = make(chan struct{}), make(chan struct{})
-	c.writes = group.New(group.Config[*write]{Pool: &c.pool, Lanes: 2, Bytes: (*write).size, Run: c.deliverGroup})
+	c.writes = group.New(group.Config[*write]{Pool: &c.pool, Lanes: 2, Bytes: (*write).size, Run: c.sendParts})
 	c.fleet = fleet.New(fleet.Config{
 		Link: c.link, Clock: c.clock, Pool: &c.pool, Log: c.options.Logger, Trust: c.trust, Handler: member{c},
 	})
@@ -73,11 +73,7 @@ func (c *Client) worthRetrying() bool {
 }
 
 func (c *Client) retry() {
-	c.backlog.Retry(func(targets []ref.Target) {
-		for part := range slices.Chunk(targets, maxTargets) {
-			c.deliver(part)
-		}
-	})
+	c.backlog.Retry(func(targets []ref.Target) { <-c.send(targets) })
 }
 
 func (c *Client) leave() {
@@ -91,7 +87,7 @@ func (c *Client) leave() {
 // member is the client as its fleet sees it.
 type member struct{ *Client }
 
-func (m member) Apply(record string) (again bool) {
+func (m member) Apply(record string) (repeats int) {
 	m.history.Add(m.clock.Now(), record)
 	return m.drop(ref.Decode(record))
 }

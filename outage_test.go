@@ -278,6 +278,11 @@ func TestFallingBehindTheLogVoidsMemory(t *testing.T) {
 const acl = "+ping +hello +select +client|setname +cluster|slots +cluster|shards +command +asking " +
 	"+eval +evalsha +time +info +get +mget +set +unlink +exists +pttl +pexpire +hset +hget +hmget +hgetall +hdel +xadd +xread"
 
+func TestRedisWithoutINFO(t *testing.T) {
+	t.Parallel()
+	requireRead(t, newCache(t, standalone(t, "--rename-command", "INFO", "HIDDEN").open(), newTable(1).config()), 1, 1)
+}
+
 func TestAccessControl(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)

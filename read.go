@@ -56,6 +56,8 @@ type request[K comparable, V any] struct {
 	load func(context.Context) (V, error) // GetFunc's
 	mode mode
 
+	scope   *scope
+	direct  bool // it has to call the loader itself: see direct.go
 	now     clock.Time
 	horizon clock.Time
 	flight  *flight[K, V] // what it waits for, if anything
@@ -91,6 +93,11 @@ func (c *Cache[K, V]) read(r *request[K, V]) {
 			break
 		}
 	}
+	if r.direct {
+		escaping := *r // so that r stays on the stack on every other path
+		c.loadDirectly([]*request[K, V]{&escaping})
+		*r = escaping
+	}
 	c.conclude(r)
 }
 
@@ -100,9 +107,11 @@ func (c *Cache[K, V]) start(r *request[K, V]) {
 		r.tier = atKeyCheck
 		return
 	}
-	if bypassed(r.ctx) {
-		c.loadDirectly([]*request[K, V]{r})
-		return
+	if r.scope = scopeOf(r.ctx); r.scope != nil {
+		if r.direct = r.scope.bypass; r.direct {
+			return
+		}
+		c.nestIn(r.scope)
 	}
 	r.now = c.client.clock.Now()
 	r.horizon = c.client.trust.Horizon(r.ctx, r.now)
@@ -118,12 +127,9 @@ func (c *Cache[K, V]) start(r *request[K, V]) {
 			return
 		}
 	}
-	if c.config.LoadMany != nil && r.ctx.Value(batchKey{c}) != nil {
-		// This cache's own LoadMany is asking, as for a row's parent. The key's flight may be in its batch.
-		c.loadDirectly([]*request[K, V]{r})
-		return
+	if r.direct = r.scope != nil && r.scope.batch && r.scope.nesting == &c.nesting; !r.direct {
+		c.board(r)
 	}
-	c.board(r)
 }
 
 func (c *Cache[K, V]) fromMemory(r *request[K, V]) bool {
@@ -148,8 +154,8 @@ func (c *Cache[K, V]) conclude(r *request[K, V]) {
 			return
 		}
 	}
-	if sample := c.counts.reads[r.tier].Add(); sample && r.item != nil {
-		r.item.Samples.Add(1)
+	if sample := c.counts.reads[r.tier].Add(); sample && r.item != nil && !r.owned {
+		c.counts.hot.Sample(r.item.Text, r.now)
 	}
 	if r.item == nil || !r.item.Found {
 		c.counts.notFound.Add()

@@ -222,27 +222,13 @@ func TestAbandonedLoadLeavesTheQueue(t *testing.T) {
 	})
 }
 
-func TestBatchLoaderReadsItsOwnCache(t *testing.T) {
+func TestPanicInABatchStrandsNoOtherKey(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fleet) {
-		var depths *levee.Cache[int, int]
-		depths = newCache(t, f.open(), levee.Config[int, int]{
-			Name: "depth", TTL: time.Hour,
-			LoadMany: func(ctx context.Context, nodes []int) (map[int]int, error) {
-				rows := map[int]int{1: 0}
-				for _, node := range nodes {
-					if node > 1 {
-						parent, err := depths.Get(ctx, node/2)
-						if rows[node] = parent + 1; err != nil {
-							return nil, err
-						}
-					}
-				}
-				return rows, nil
-			},
-		})
-		rows, err := depths.GetMany(t.Context(), []int{1, 2, 4, 5})
-		require.NoError(t, err)
-		assert.Equal(t, map[int]int{1: 0, 2: 1, 4: 2, 5: 2}, rows)
+		config := newTable(1).config()
+		config.Valid = func(id int) bool { return 1/id > 0 }
+		cache := newCache(t, f.open(), config)
+		require.Panics(t, func() { _, _ = cache.GetMany(t.Context(), []int{1, 0}) })
+		requireRead(t, cache, 1, 1)
 	})
 }
 

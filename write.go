@@ -1,6 +1,6 @@
 package levee
 
-// The write path, top to bottom: delete in Redis, drop here, publish, wait for the fleet.
+// The write path, top to bottom: delete in Redis, publish, drop here, wait for the fleet.
 // What fails goes to the backlog, which member.go retries.
 
 import (
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/levee/levee/internal/ref"
 	"github.com/levee/levee/internal/store"
@@ -78,19 +79,6 @@ func (c *Client) beginWrite() bool {
 	return true
 }
 
-// A write is part of an invalidation, on its way to a round trip that it shares with others.
-type write struct {
-	targets []ref.Target
-	done    chan error
-}
-
-func (w *write) size() (bytes int) {
-	for _, t := range w.targets {
-		bytes += t.Size()
-	}
-	return bytes
-}
-
 func (c *Client) invalidate(ctx context.Context, targets []ref.Target) (err error) {
 	if len(targets) == 0 {
 		return nil
@@ -101,128 +89,98 @@ func (c *Client) invalidate(ctx context.Context, targets []ref.Target) (err erro
 	}
 	c.counts.invalidations.Add(1)
 	if c.link == nil {
-		c.drop(targets)
+		for round := 0; round < c.drop(targets); round++ {
+			continue
+		}
 		return nil
 	}
 
-	var cause error
-	for len(targets) > 0 {
-		w := &write{targets: targets[:min(len(targets), maxTargets)], done: make(chan error, 1)}
-		c.writes.Add(w)
-		select {
-		case err := <-w.done:
-			cause, targets = cmp.Or(cause, err), targets[len(w.targets):]
-		case <-ctx.Done():
-			c.drop(targets)
-			c.backlog.Add(targets[len(w.targets):]...)
-			cause, targets = context.Cause(ctx), nil
-		}
+	<-c.probed
+	select {
+	case err = <-c.send(targets):
+	case <-ctx.Done():
+		c.drop(targets)
+		err = context.Cause(ctx)
 	}
-	if cause != nil {
+	if err != nil {
 		c.counts.unconfirmed.Add(1)
-		return fmt.Errorf("%w: %w", ErrPending, cause)
+		return fmt.Errorf("%w: %w", ErrPending, err)
 	}
 	return nil
 }
 
-func (c *Client) deliverGroup(writes []*write) {
-	<-c.probed
-	targets := writes[0].targets
+// A write is an invalidation on its way. It goes a part at a time, in round trips that it shares with others.
+type write struct {
+	targets []ref.Target
+	sent    int // of them, in this round
+	round   int
+	repeats int // see Client.drop
+	err     error
+	done    chan error
+}
+
+// send invalidates targets throughout the fleet. If that fails, they are in the backlog when it says so.
+func (c *Client) send(targets []ref.Target) <-chan error {
+	w := &write{targets: targets, done: make(chan error, 1)}
+	c.writes.Add(w)
+	return w.done
+}
+
+func (w *write) part() []ref.Target { return w.targets[w.sent:min(w.sent+maxTargets, len(w.targets))] }
+
+func (w *write) size() (bytes int) {
+	for _, t := range w.part() {
+		bytes += t.Size()
+	}
+	return bytes
+}
+
+// sendParts delivers the next part of each write.
+func (c *Client) sendParts(writes []*write) {
+	targets := writes[0].part()
 	if len(writes) > 1 {
 		targets = make([]ref.Target, 0, len(writes))
 		for _, w := range writes {
-			targets = append(targets, w.targets...)
+			targets = append(targets, w.part()...)
 		}
 	}
-	errs := c.deliver(targets)
+	errs, repeats := c.deliver(targets)
 	for _, w := range writes {
-		if errs == nil {
-			w.done <- nil
+		n := len(w.part())
+		if errs != nil {
+			w.err, errs = cmp.Or(w.err, cmp.Or(errs[:n]...)), errs[n:]
+		}
+		if w.sent, w.repeats = w.sent+n, max(w.repeats, repeats); w.sent == len(w.targets) {
+			w.sent, w.round = 0, w.round+1
+		}
+		if w.round <= w.repeats {
+			c.writes.Add(w)
 			continue
 		}
-		w.done <- cmp.Or(errs[:len(w.targets)]...)
-		errs = errs[len(w.targets):]
-	}
-}
-
-// deliver invalidates targets throughout the fleet. The result is nil if all were confirmed.
-// Otherwise it has an error for each target that was not, and those are in the backlog.
-func (c *Client) deliver(targets []ref.Target) []error {
-	errs, again := c.deliverOnce(targets)
-	if again {
-		// Some instance reads replicas. A load that it began between the delete and the news of it did not
-		// know to keep its result short-lived. Now every instance knows, and this removes any such entry.
-		repeated, _ := c.deliverOnce(targets)
-		for i, err := range repeated {
-			if errs == nil {
-				errs = repeated
-			}
-			errs[i] = cmp.Or(errs[i], err)
+		if w.err != nil {
+			c.backlog.Add(w.targets...) // all of them, since one's value may be made from another's
 		}
+		w.done <- w.err
 	}
-	for i, err := range errs {
-		if err != nil {
-			c.backlog.Add(targets[i])
-		}
-	}
-	return errs
 }
 
-// deliverOnce goes from the outside in. Memory is dropped after Redis, or a read in between would bring
-// the old entry back; and it is dropped even if Redis failed, since reads then go past that shard.
-func (c *Client) deliverOnce(targets []ref.Target) (errs []error, again bool) {
-	errs = store.Delete(c.link, targets)
-	hereAgain := c.drop(targets)
-
-	record := ref.Encode(targets)
-	c.history.Add(c.clock.Now(), record)
-	again, err := c.fleet.Publish(record)
-	for _, cache := range *c.caches.Load() {
-		cache.announce(targets) // to a filter downloaded since the drop, from a log that lacked this record
-	}
-	if err == nil {
-		return errs, again || hereAgain
-	}
-	errs = make([]error, len(targets))
-	for i := range errs {
-		errs[i] = err
-	}
-	return errs, false
-}
-
-// drop applies an invalidation to this instance. again reports that it concerns a cache with a SourceLag.
-func (c *Client) drop(targets []ref.Target) (again bool) {
-	c.lastWrite.Store(c.clock.Now()) // before the caches are listed, for one that is being made
-	for _, cache := range *c.caches.Load() {
-		again = cache.invalidate(targets) || again
-	}
-	return again
-}
-
-func (c *Cache[K, V]) invalidate(targets []ref.Target) (again bool) {
+// deliver goes from the outside in. Memory is dropped after Redis, or a read in between would bring the
+// old entry back; and it is dropped even if Redis failed, since reads then go past that shard.
+// errs is nil if all was confirmed, and otherwise says for each target why not.
+func (c *Client) deliver(targets []ref.Target) (errs []error, repeats int) {
+	// This instance's filters must have the keys from before its log has them. They are told again by drop,
+	// in case one was downloaded in between.
 	c.announce(targets)
-	now, concerned := c.client.clock.Now(), false
-	for _, t := range targets {
-		switch {
-		case t.Kind == ref.Key && t.Cache == c.config.Name:
-			c.lag.Wrote(t.Name, now)
-			c.dropKey(t.Name)
-		case t.Kind == ref.Tag && c.config.Tags != nil:
-			c.lag.Wrote(t.Name, now)
-			c.groups.VoidTag(t.Name)
-		case t.Kind == ref.All && t.Cache == c.config.Name, t.Kind == ref.Everything:
-			c.lag.WroteAll(now)
-			c.groups.VoidAll()
-		default:
-			continue
-		}
-		concerned = true
-	}
-	return concerned && c.lag != nil
-}
+	record := ref.Encode(targets)
+	deletion := store.Delete(c.link, targets)
+	publication := c.fleet.Publish(record, deletion.Start()...)
+	errs = deletion.Finish()
+	c.history.Add(c.clock.Now(), record)
+	repeats = c.drop(targets)
 
-func (c *Cache[K, V]) announce(targets []ref.Target) {
-	if c.filter != nil {
-		c.filter.Announce(targets)
+	asked, err := publication.Wait()
+	if err != nil {
+		errs = slices.Repeat([]error{err}, len(targets))
 	}
+	return errs, max(repeats, asked)
 }

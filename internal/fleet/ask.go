@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/rand"
 	"strconv"
 	"time"
 
@@ -13,7 +12,7 @@ var membersScript = link.NewScript("#!lua flags=allow-oom\n" + tableSource + "re
 
 // Members returns the ids of the registered members, this one included.
 func (f *Fleet) Members() ([]string, error) {
-	call := membersScript.Call(f.keys, "", 0, rand.Text())
+	call := membersScript.Call(f.keys, "", 0, f.ID)
 	if err := f.Link.Do(call); err != nil {
 		return nil, err
 	}

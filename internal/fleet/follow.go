@@ -1,8 +1,6 @@
 package fleet
 
 import (
-	"crypto/rand"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -74,7 +72,7 @@ func (w *follower) register(leave bool) error {
 	if life != nil {
 		reset = *life
 	}
-	call := registerScript.Call(w.keys, at.Epoch, at.Offset, rand.Text(), w.ID, reset, leave)
+	call := registerScript.Call(w.keys, at.Epoch, at.Offset, w.ID, reset, leave)
 	next, sent := time.Now().Add(Beat), w.Clock.Now()
 	if err := w.Link.Do(call); err != nil {
 		return err
@@ -82,9 +80,11 @@ func (w *follower) register(leave bool) error {
 	w.newLife.CompareAndSwap(life, nil)
 	reply, now := call.Fields(), w.Clock.Now()
 	end := Position{Epoch: reply.String(0), Offset: reply.Int(1)}
-	// Redis read its clock after we sent, so this can make an entry look a little older, never younger.
-	w.Clock.Align(sent, reply.Int(2))
-	w.holdEnds.Store(now.Add(time.Duration(reply.Int(5)) * time.Millisecond))
+	serverTime, born, wrote, hold := reply.Int(2), reply.Int(3), reply.Int(4), reply.Int(5)
+	if at.Epoch == "" || now.Sub(sent) < Beat/4 { // the reading is only as exact as the round trip is short
+		w.Clock.Align(sent, serverTime)
+	}
+	w.holdEnds.Store(now.Add(millis(hold)))
 
 	if w.failed && !w.Trust.Holds(now) {
 		// Others may have been cut off too. They get time to deliver their writes before memory counts again.
@@ -92,8 +92,8 @@ func (w *follower) register(leave bool) error {
 	}
 	w.failed, w.nextBeat = false, next
 	if end.Epoch != at.Epoch {
-		gap := Gap{First: at.Epoch == "", NewEpoch: true, LastWrite: now, Born: w.Clock.Local(reply.Int(3))}
-		if wrote := reply.Int(4); gap.First && wrote == 0 {
+		gap := Gap{First: at.Epoch == "", NewEpoch: true, LastWrite: now, Born: w.Clock.Local(born)}
+		if gap.First && wrote == 0 {
 			gap.LastWrite = clock.Never
 		} else if gap.First {
 			gap.LastWrite = w.Clock.Local(wrote + 1)
@@ -163,7 +163,7 @@ func (w *follower) apply(at Position, messages []redis.XMessage) {
 			if acks == nil {
 				acks = make(map[string]string, 1)
 			}
-			acks[r.writer] += strconv.FormatUint(r.call, 10) + ackMark(w.Handler.Apply(r.body))
+			acks[r.writer] += ack(r.call, w.Handler.Apply(r.body))
 		}
 		at.Offset = r.end
 		applied := at

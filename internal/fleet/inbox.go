@@ -14,22 +14,21 @@ import (
 
 // The kinds of message, and their bodies. A kind that this release does not know is ignored.
 const (
-	kindAck    = "a" // for each record, the writer's call number, then ackDone or ackAgain
+	kindAck    = "a" // for each record, the writer's call number, then one of ackMarks
 	kindWake   = "w" // a record of keys
 	kindAsk    = "q" // a call number, a space, the question
 	kindAnswer = "r" // a call number, a space, the answer
 	kindNudge  = "n" // nothing: it ends a blocked read
-
-	ackDone  = "."
-	ackAgain = "!"
 )
 
-func ackMark(again bool) string {
-	if again {
-		return ackAgain
-	}
-	return ackDone
+// ackMarks are the marks of an acknowledgement that asks for 0, 1, 2… repeats.
+const ackMarks = "abcdefgh"
+
+func ack(call uint64, repeats int) string {
+	return strconv.FormatUint(call, 10) + ackMarks[repeats:repeats+1]
 }
+
+func ackRepeats(mark string) int { return strings.Index(ackMarks, mark) }
 
 // send puts a message in each member's inbox.
 func (f *Fleet) send(kind string, bodies map[string]string) error {
@@ -49,7 +48,7 @@ func (f *Fleet) receive(message redis.XMessage) {
 	from, body := text(message, "f"), text(message, "b")
 	switch text(message, "k") {
 	case kindAck:
-		for end := strings.IndexAny(body, ackDone+ackAgain); end >= 0; end = strings.IndexAny(body, ackDone+ackAgain) {
+		for end := strings.IndexAny(body, ackMarks); end >= 0; end = strings.IndexAny(body, ackMarks) {
 			f.reply(body[:end], from, body[end:end+1])
 			body = body[end+1:]
 		}

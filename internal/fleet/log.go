@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"strconv"
 	"strings"
@@ -94,35 +93,4 @@ func (f *Fleet) Replay(from Position, visit func(record string)) error {
 		}
 		return nil
 	}
-}
-
-// Publish appends a record to the log, and returns once no other member can serve what it names.
-// again reports that a member asked for the invalidation to be repeated.
-func (f *Fleet) Publish(record string) (again bool, err error) {
-	c := f.newCall()
-	defer f.endCall(c)
-
-	at := f.Position()
-	publish := publishScript.Call(f.keys, at.Epoch, at.Offset, rand.Text(), f.ID, c.id, record, len(record)+recordOverhead, LogBytes)
-	for start := time.Now(); f.Link.Do(publish) != nil; time.Sleep(retryEvery) {
-		if !redis.IsTryAgainError(publish.Err) || time.Since(start) > Period {
-			f.Shard().Fail(publish.Err)
-			return false, publish.Err
-		}
-	}
-
-	reply, now := publish.Fields(), time.Now()
-	deadlines := make(map[string]time.Time, len(reply)/2)
-	for i := 1; i < len(reply); i += 2 {
-		if member := reply.String(i); member != f.ID {
-			deadlines[member] = now.Add(time.Duration(reply.Int(i+1)) * time.Millisecond)
-		}
-	}
-	for _, ack := range c.wait(context.Background(), deadlines) {
-		again = again || ack.Body == ackAgain
-	}
-	if hold := reply.Int(0); hold > 0 {
-		time.Sleep(time.Until(now.Add(time.Duration(hold) * time.Millisecond)))
-	}
-	return again, nil
 }

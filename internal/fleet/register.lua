@@ -1,15 +1,15 @@
 
--- Registers member ARGV[4] for one period, or takes it out if ARGV[6] is 1.
--- ARGV[5], if not empty, is a life of the server that must have an epoch of its own.
+-- Registers member ARGV[3] for one period, or takes it out if ARGV[5] is 1.
+-- ARGV[4], if not empty, is a life of the server that must have an epoch of its own.
 local t = redis.pcall('HMGET', members, 'epoch', 'born', 'end', 'wrote', 'life')
-local reset = ARGV[5] ~= '' and t[5] ~= ARGV[5]
+local reset = ARGV[4] ~= '' and t[5] ~= ARGV[4]
 local epoch, born, length, wrote = open(t[1], t[2], t[3], t[4], reset)
 if reset then
-  redis.call('HSET', members, 'life', ARGV[5])
+  redis.call('HSET', members, 'life', ARGV[4])
 end
-if ARGV[6] == '1' then
-  redis.call('HDEL', members, 'm:' .. ARGV[4])
-elseif redis.call('HSET', members, 'm:' .. ARGV[4], now + PERIOD) == 1 then
+if ARGV[5] == '1' then
+  redis.call('HDEL', members, 'm:' .. ARGV[3])
+elseif redis.call('HSET', members, 'm:' .. ARGV[3], now + PERIOD) == 1 then
   read() -- each newcomer clears out the dead
 end
 redis.call('PEXPIRE', members, IDLE)

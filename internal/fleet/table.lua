@@ -5,7 +5,7 @@
 --   wrote  when the last record was added, or 0
 --   life   the last life of the server for which an epoch was started
 --   m:ID   when member ID's registration runs out
--- ARGV[1..3]: the caller's epoch and offset, and an epoch to use if a new one is needed.
+-- ARGV[1..3]: the caller's epoch and offset, and its member id.
 local PERIOD, IDLE = 1000, 600000
 local members, log = KEYS[1], KEYS[2]
 local time = redis.call('TIME')
@@ -18,9 +18,10 @@ local function open(epoch, born, length, wrote, reset)
     return epoch, born, length, wrote
   end
   redis.call('UNLINK', members, log)
-  redis.call('HSET', members, 'epoch', ARGV[3], 'born', now, 'end', 0, 'wrote', 0)
+  epoch = ARGV[3] .. time[1] .. '.' .. time[2]
+  redis.call('HSET', members, 'epoch', epoch, 'born', now, 'end', 0, 'wrote', 0)
   redis.call('PEXPIRE', members, IDLE)
-  return ARGV[3], now, 0, 0
+  return epoch, now, 0, 0
 end
 
 -- Returns the table's fields, and each live member followed by the time that its registration has left.

@@ -33,7 +33,7 @@ func (l *Link) DoBatch(b Batch) Results {
 		return Results{}
 	}
 	if l.cluster == nil {
-		call := b.call(b.Keys, b.PerKey)
+		call := b.Call()
 		if l.Do(call) == nil {
 			return Results{Fields: call.Fields()}
 		}
@@ -75,8 +75,11 @@ func (l *Link) DoBatch(b Batch) Results {
 	return results
 }
 
+// Call returns the batch as one call, which on Cluster works only if its keys share a slot.
+func (b Batch) Call() *Call { return b.call(b.Keys, b.PerKey) }
+
 // split returns the indexes of the keys of each call.
-func (b *Batch) split() [][]int {
+func (b Batch) split() [][]int {
 	parts := make([][]int, 0, len(b.Keys))
 	bySlot := make(map[int]int)
 	for i, key := range b.Keys {
@@ -93,7 +96,7 @@ func (b *Batch) split() [][]int {
 	return parts
 }
 
-func (b *Batch) call(keys []string, perKey []any) *Call {
+func (b Batch) call(keys []string, perKey []any) *Call {
 	args := make([]any, 0, 3+len(keys)+len(b.Common)+len(perKey))
 	if b.Script != nil {
 		args = append(args, "evalsha", b.Script.sha, len(keys))

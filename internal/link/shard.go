@@ -59,6 +59,9 @@ func (s *Shard) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
+	if redis.HasErrorPrefix(err, "Error compiling script") {
+		err = fmt.Errorf("version 7.0 or later is needed: %w", err)
+	}
 	return fmt.Errorf("Redis at %s: %w", s.Addr, err) //nolint:staticcheck // a proper noun
 }
 

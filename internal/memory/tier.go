@@ -4,7 +4,6 @@ package memory
 import (
 	"math"
 	"sync"
-	"sync/atomic"
 
 	"github.com/maypok86/otter/v2"
 
@@ -19,7 +18,6 @@ type Item[V any] struct {
 	RefreshAt clock.Instant // from when a read sets off a refresh
 	Guard     Guard
 	Found     bool
-	Samples   atomic.Uint32 // of its hits
 	Value     V
 
 	Loaded  clock.Time // when its load began, on whichever instance
@@ -134,13 +132,4 @@ func (t *Tier[K, V]) Size() (items int, bytes int64) {
 		return 0, 0
 	}
 	return t.items.EstimatedSize(), int64(t.items.WeightedSize())
-}
-
-// Each calls visit with each item.
-func (t *Tier[K, V]) Each(visit func(*Item[V])) {
-	if t != nil {
-		for it := range t.items.Values() {
-			visit(it)
-		}
-	}
 }

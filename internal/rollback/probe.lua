@@ -28,7 +28,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 -- A process is known by its run id. Where INFO is not allowed, the address of its Lua state has to do:
 -- that is random for each process, and also changes at SCRIPT FLUSH, which is a false alarm and no worse.
 local id, address, started = '', tostring(redis), nil
-if redis.acl_check_cmd('INFO', 'server') then
+if select(2, pcall(redis.acl_check_cmd, 'INFO', 'server')) == true then -- it raises if INFO is renamed
   local info = redis.pcall('INFO', 'server')
   if type(info) == 'string' then
     id = info:match('run_id:(%x+)') or ''

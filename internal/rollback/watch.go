@@ -101,6 +101,8 @@ func (w *Watcher) judge(shard *link.Shard, m *mark, reply link.Fields, returned 
 	now, last := w.clock.Now(), *m
 	m.life, m.run, m.at = life, run, at
 
+	// Writes were lost that this instance has not dealt with, if it saw the life change, or if it did not
+	// but nobody has repaired them yet. A repaired loss from before it started is none of its business.
 	lossy := since >= 0 && (last.life != "" && last.life != life || dirty && last.repairing != life)
 	if !lossy {
 		if returned && last.life == "" { // a failover while the mark moved to another slot leaves no trace

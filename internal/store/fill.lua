@@ -1,5 +1,6 @@
 
--- Ends each lease that is still held. ARGV, for each key: the lease's head, the entry or '', and its life in ms.
+-- Ends each lease that is still held. ARGV, for each key: the lease's head, the entry, and its life in ms,
+-- which is 0 to leave the key empty and -1 to put back what the lease covered.
 -- Answers 0 if the lease was lost, and otherwise its waiters, or 1 if there are none.
 local answers = {}
 for i, key in ipairs(KEYS) do
@@ -10,10 +11,10 @@ for i, key in ipairs(KEYS) do
     if #lease > LEASE then
       waiters, covered = split(lease)
     end
-    local entry = ARGV[3 * i - 1]
-    if entry ~= '' then
-      redis.call('SET', key, entry, 'PX', ARGV[3 * i])
-    elseif covered ~= '' then
+    local life = ARGV[3 * i]
+    if life ~= '0' and life ~= '-1' then
+      redis.call('SET', key, ARGV[3 * i - 1], 'PX', life)
+    elseif life == '-1' and covered ~= '' then
       redis.call('SET', key, covered, 'KEEPTTL')
     else
       redis.call('UNLINK', key)

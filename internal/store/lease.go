@@ -55,7 +55,7 @@ func (s *Store) Claim(tickets []*Ticket) {
 			requests = appendHead(requests, kindLease, rand.Uint64(), t.stamp)
 			t.lease = string(requests[start:])
 			if t.seen != "" {
-				requests = append(append(requests, flag(t.Keep)), t.seen...)
+				requests = append(append(requests, flag(t.Refresh)), t.seen...)
 			}
 			batch.Keys, batch.PerKey = append(batch.Keys, t.Key), append(batch.PerKey, requests[start:])
 		}
@@ -100,11 +100,12 @@ func (s *Store) Renew(leases []Lease) {
 	s.Link.DoBatch(batch)
 }
 
-// A Fill ends a lease. With no entry, or no time left to keep it, it puts back what the lease covered.
+// A Fill ends a lease.
 type Fill struct {
 	Ticket *Ticket
-	Entry  string
-	Keep   time.Duration
+	Failed bool          // there is no result, so an entry that the lease covered stays
+	Entry  string        // empty if the result is not to be cached
+	Life   time.Duration // of the entry
 }
 
 // Fill stores entries whose leases are still held, and sets their tickets' Status.
@@ -112,10 +113,13 @@ type Fill struct {
 func (s *Store) Fill(fills []Fill, wake func(i int, member string)) {
 	batch := link.Batch{Script: fillScript, Keys: make([]string, len(fills)), PerKey: make([]any, 0, 3*len(fills))}
 	for i, f := range fills {
-		if f.Keep < time.Millisecond {
-			f.Entry = ""
+		life := f.Life.Milliseconds()
+		if f.Failed {
+			life = -1
+		} else if f.Entry == "" || life < 0 {
+			life = 0
 		}
-		batch.Keys[i], batch.PerKey = f.Ticket.Key, append(batch.PerKey, f.Ticket.lease, f.Entry, f.Keep.Milliseconds())
+		batch.Keys[i], batch.PerKey = f.Ticket.Key, append(batch.PerKey, f.Ticket.lease, f.Entry, life)
 	}
 	results := s.Link.DoBatch(batch)
 	for i, f := range fills {

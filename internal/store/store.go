@@ -10,12 +10,10 @@
 package store
 
 import (
-	"slices"
 	"time"
 
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/link"
-	"github.com/levee/levee/internal/ref"
 )
 
 // Config describes one cache's part of Redis.
@@ -65,60 +63,10 @@ type Ticket struct {
 
 	Status  Status
 	Foreign bool // the key held something that is not Levee's
-	Keep    bool // for Claim: leave the entry readable under the lease
+	Refresh bool // for Claim: leave the entry readable under the lease
 
 	stamped bool // stamp is of tokens that will outlive an entry made now
 	stamp   uint64
 	seen    string // the head of what Fetch found
 	lease   string // the head of our lease
-}
-
-// Delete voids the targets in Redis. The result is nil if all went well, and otherwise says for each
-// target why not. A shard that does not take a delete is taken down, since it now holds an old entry.
-func Delete(l *link.Link, targets []ref.Target) []error {
-	space := l.Space()
-	keys := make([]string, 0, len(targets))
-	ends := make([]int, len(targets))
-	var cache, prefix string
-	for i, t := range targets {
-		switch t.Kind {
-		case ref.Key:
-			if t.Cache != cache || prefix == "" {
-				cache, prefix = t.Cache, space.Entries(t.Cache)
-			}
-			keys = append(keys, prefix+t.Name)
-		case ref.Tag:
-			keys = append(keys, space.Tag(t.Name))
-		case ref.All:
-			for slot := range l.Slots() {
-				keys = append(keys, space.All(link.SlotTag(slot), t.Cache))
-			}
-		case ref.Everything:
-			for slot := range l.Slots() {
-				keys = append(keys, space.Everything(link.SlotTag(slot)))
-			}
-		}
-		ends[i] = len(keys)
-	}
-
-	const perTrip = 2048
-	var errs []error
-	target, at := 0, 0
-	for part := range slices.Chunk(keys, perTrip) {
-		results := l.DoBatch(link.Batch{Command: "unlink", Keys: part})
-		for i, key := range part {
-			for at == ends[target] {
-				target++
-			}
-			at++
-			if err := results.Err(i); err != nil {
-				if errs == nil {
-					errs = make([]error, len(targets))
-				}
-				errs[target] = err
-				l.Shard(key).Fail(err)
-			}
-		}
-	}
-	return errs
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	_ "embed"
-	"encoding/binary"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -127,13 +126,9 @@ func (s *Store) ensureTokens(tickets []*Ticket) {
 	if len(set.keys) == 0 {
 		return
 	}
-	fresh := make([]any, len(set.keys))
-	for i := range fresh {
-		fresh[i] = binary.LittleEndian.AppendUint64(nil, rand.Uint64())
-	}
 	// Twice what is needed, so that a token is extended once in an entry's life and not at every load.
 	life := (2*s.Life + time.Second).Milliseconds()
-	results := s.Link.DoBatch(link.Batch{Script: tokenScript, Keys: set.keys, Common: []any{life}, PerKey: fresh})
+	results := s.Link.DoBatch(link.Batch{Script: tokenScript, Keys: set.keys, Common: []any{life, rand.Uint64()}})
 	for _, t := range tickets {
 		if !t.stamped {
 			_, _ = set.stamp(s, t, results, 0) // a ticket that stays unstamped is Unavailable

@@ -1,15 +1,18 @@
 #!lua
 -- Returns the token at each key, after making it if there is none and giving it at least ARGV[1] ms to live.
--- ARGV[1+i] is the random part to use if KEYS[i] needs one.
+-- A new token comes from the seed ARGV[2] and the time, so that a repeat of this call can't bring back a deleted one.
 local time = redis.call('TIME')
 local life = tonumber(ARGV[1])
 local wanted = time[1] * 1000 + math.floor(time[2] / 1000) + life
 local tokens = {}
 for i, key in ipairs(KEYS) do
   local token = redis.pcall('GET', key)
-  local random, expires = ARGV[1 + i], 0
+  local random, expires
   if type(token) == 'string' and #token == 16 then
     random, expires = struct.unpack('<c8i8', token)
+  else
+    local hash = redis.sha1hex(ARGV[2] .. time[1] .. time[2] .. key)
+    random, expires = struct.pack('<I4I4', tonumber(hash:sub(1, 8), 16), tonumber(hash:sub(9, 16), 16)), 0
   end
   if expires < wanted then
     token = struct.pack('<c8i8', random, wanted)

@@ -9,10 +9,7 @@ import (
 const (
 	stripeBits = 6
 	golden     = 0x9E3779B97F4A7C15 // multiplying by it spreads nearby numbers over the top bits
-
-	// SampleRate is how many events there are for each one that Add picks.
-	SampleRate = 1 << sampleBits
-	sampleBits = 4
+	sampleBits = 5                  // one event in 32 is sampled
 )
 
 // A Counter is a striped counter. The zero value is ready.

@@ -1,0 +1,56 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/levee/levee/internal/link"
+)
+
+// A Publication is a record that the other members have yet to acknowledge.
+type Publication struct {
+	call      *call
+	err       error
+	deadlines map[string]time.Time // when each member's registration runs out
+	holdEnds  time.Time
+}
+
+// Publish appends a record to the log, after the calls in first. The caller must then call Wait.
+func (f *Fleet) Publish(record string, first ...*link.Call) Publication {
+	p := Publication{call: f.newCall()}
+	at := f.Position()
+	publish := publishScript.Call(f.keys, at.Epoch, at.Offset, f.ID, p.call.id, record, len(record)+recordOverhead, LogBytes)
+	_ = f.Link.Do(append(first, publish)...) // each call has its own error
+	for start := time.Now(); publish.Err != nil; _ = f.Link.Do(publish) {
+		if !redis.IsTryAgainError(publish.Err) || time.Since(start) > Period { // the slot is not just migrating
+			f.Shard().Fail(publish.Err)
+			p.err = publish.Err
+			return p
+		}
+		time.Sleep(retryEvery)
+	}
+
+	reply, now := publish.Fields(), time.Now()
+	p.holdEnds = now.Add(millis(reply.Int(0)))
+	p.deadlines = make(map[string]time.Time, len(reply)/2)
+	for i := 1; i < len(reply); i += 2 {
+		if member := reply.String(i); member != f.ID {
+			p.deadlines[member] = now.Add(millis(reply.Int(i + 1)))
+		}
+	}
+	return p
+}
+
+// Wait returns once no other member can serve what the record names, with the most repeats that any asked for.
+func (p Publication) Wait() (repeats int, err error) {
+	defer p.call.fleet.endCall(p.call)
+	for _, ack := range p.call.wait(context.Background(), p.deadlines) {
+		repeats = max(repeats, ackRepeats(ack.Body))
+	}
+	time.Sleep(time.Until(p.holdEnds))
+	return repeats, p.err
+}
+
+func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
