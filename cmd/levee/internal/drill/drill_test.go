@@ -26,7 +26,7 @@ func brief(names ...string) Config {
 	config := Config{Namespace: "app", ReadsPerSecond: 300, QueryCost: time.Millisecond, Starting: func(string, string, int, int) {}}
 	for _, s := range Scenarios() {
 		if slices.Contains(names, s.Name) {
-			s.length, s.rows, s.event.From, s.event.To = s.length/5, min(s.rows, 200), s.event.From/5, s.event.To/5
+			s.length, s.event.From, s.event.To = s.length/5, s.event.From/5, s.event.To/5
 			config.Scenarios = append(config.Scenarios, s)
 		}
 	}
