@@ -152,7 +152,7 @@ func update[F any](s *server, noun string, change func(context.Context, F) error
 func probe(ok func() bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if ok() {
-			succeed(w, nil)
+			_ = succeed(w, nil) // no data, so nothing to fail on
 		} else {
 			fail(w, http.StatusServiceUnavailable, "warming up")
 		}
