@@ -10,17 +10,12 @@ import (
 	"github.com/levee/levee/internal/codec"
 	"github.com/levee/levee/internal/filter"
 	"github.com/levee/levee/internal/gate"
-	"github.com/levee/levee/internal/group"
 	"github.com/levee/levee/internal/keys"
 	"github.com/levee/levee/internal/lag"
 	"github.com/levee/levee/internal/memory"
 	"github.com/levee/levee/internal/names"
 	"github.com/levee/levee/internal/store"
 )
-
-// lanes is how many round trips of one kind a cache has out at once: while Redis works on one,
-// the replies of another are handled.
-const lanes = 2
 
 // A Cache serves one kind of value by key. It is safe for concurrent use.
 type Cache[K comparable, V any] struct {
@@ -36,11 +31,11 @@ type Cache[K comparable, V any] struct {
 	filter  *filter.Filter // nil without Config.Keys
 	flights [flightShards]flightShard[K, V]
 	store   *store.Store
-	fetches *group.Group[*flight[K, V]]
-	claims  *group.Group[*flight[K, V]]
+	fetches *stage[K, V]
+	claims  *stage[K, V]
 	lane    *gate.Lane[*flight[K, V], []outcome[V]]
 	lag     *lag.Tracker // nil without Config.SourceLag
-	fills   *group.Group[*flight[K, V]]
+	fills   *stage[K, V]
 
 	nesting    atomic.Int32 // how many levels of caches its loaders have read
 	entryBytes atomic.Int64 // the largest entry seen lately, to bound the size of a reply
@@ -103,12 +98,9 @@ func newCache[K comparable, V any](client *Client, config Config[K, V]) (*Cache[
 		Shape:  c.coder.shape(codec.Shape[V]()),
 		Life:   config.TTL + config.ServeStale + maxQueueWait,
 	})
-	stage := func(run func([]*flight[K, V]), bytes func(*flight[K, V]) int) *group.Group[*flight[K, V]] {
-		return group.New(group.Config[*flight[K, V]]{Pool: &client.pool, Lanes: lanes, Bytes: bytes, Run: run})
-	}
-	c.fetches = stage(c.fetch, func(*flight[K, V]) int { return int(c.entryBytes.Load()) })
-	c.claims = stage(c.claim, nil)
-	c.fills = stage(c.fill, func(f *flight[K, V]) int { return len(f.entry) })
+	c.fetches = newStage(client, c.fetch, func(*flight[K, V]) int { return int(c.entryBytes.Load()) })
+	c.claims = newStage(client, c.claim, func(f *flight[K, V]) int { return len(f.ticket.Key) })
+	c.fills = newStage(client, c.fill, func(f *flight[K, V]) int { return len(f.entry) })
 	c.lane = gate.NewLane(client.gate, gate.Handler[*flight[K, V], []outcome[V]]{
 		Name: config.Name, MaxBatch: maxBatch, Load: c.load, Done: c.loaded,
 	})

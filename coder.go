@@ -48,12 +48,14 @@ func (c *coder[V]) decode(payload string, v *V) (err error) {
 	return err
 }
 
-// copy returns the item's value in memory of its own.
-func (c *coder[V]) copy(it *memory.Item[V]) (V, error) {
+// copy sets v to the item's value, in memory of its own.
+func (c *coder[V]) copy(it *memory.Item[V], v *V) (err error) {
 	if c.custom == nil {
-		return c.builtIn.Clone(&it.Value), nil
+		*v = c.builtIn.Clone(&it.Value)
+	} else {
+		*v, err = c.custom.Unmarshal([]byte(it.Payload))
 	}
-	return c.custom.Unmarshal([]byte(it.Payload))
+	return err
 }
 
 // size estimates the heap that the item's value reaches beyond its payload.

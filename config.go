@@ -12,11 +12,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/levee/levee/internal/bloom"
+	"github.com/levee/levee/internal/ref"
 )
 
 const (
 	maxNameLen    = 128
-	maxTagLen     = 1024
+	maxTagLen     = ref.MaxTagLen
 	maxTags       = 64
 	maxValueBytes = 8 << 20
 	maxLife       = 365 * 24 * time.Hour

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/store"
 )
 
@@ -18,28 +19,26 @@ const (
 	maxRefetches = 3
 )
 
-func tickets[K comparable, V any](flights []*flight[K, V]) []*store.Ticket {
-	tickets := make([]*store.Ticket, len(flights))
-	for i, f := range flights {
-		tickets[i] = &f.ticket
-	}
-	return tickets
-}
-
 // fetch lands the flights whose entries Redis has.
-func (c *Cache[K, V]) fetch(flights []*flight[K, V]) {
+func (c *Cache[K, V]) fetch(flights []*flight[K, V], quick bool) {
 	var missing, unavailable []*flight[K, V]
+	var now clock.Time
 	largest := 0
-	c.store.Fetch(tickets(flights), func(i int, entry *store.Entry) {
+	c.store.Fetch(tickets(flights), quick, func(i int, entry *store.Entry) {
+		if i == 0 {
+			now = c.client.clock.Now()
+		}
 		f := flights[i]
-		if f.ticket.Status == store.Unavailable {
+		f.ticket.Refresh = false
+		switch f.ticket.Status {
+		case store.Untried:
+			c.fetches.Add(f)
+			return
+		case store.Unavailable:
 			unavailable = append(unavailable, f)
 			return
-		}
-		f.ticket.Refresh = false
-		if f.ticket.Status == store.Present {
-			largest = max(largest, len(entry.Payload))
-			if c.adopt(f, entry) {
+		case store.Present:
+			if largest = max(largest, len(entry.Payload)); c.adopt(f, entry, now) {
 				return
 			}
 		}
@@ -49,13 +48,12 @@ func (c *Cache[K, V]) fetch(flights []*flight[K, V]) {
 	if largest > 0 {
 		c.entryBytes.Store(max(int64(largest), c.entryBytes.Load()*7/8))
 	}
-	c.claims.Add(missing...)
 	c.submit(unavailable)
+	c.claims.run(missing...)
 }
 
 // adopt lands f with an entry from Redis, unless that is unreadable, expired, or the one that f is to refresh.
-func (c *Cache[K, V]) adopt(f *flight[K, V], entry *store.Entry) bool {
-	now := c.client.clock.Now()
+func (c *Cache[K, V]) adopt(f *flight[K, V], entry *store.Entry, now clock.Time) bool {
 	it, err := c.newItem(f, entry, now)
 	switch {
 	case err != nil:
@@ -79,11 +77,14 @@ func (c *Cache[K, V]) noteForeign(f *flight[K, V]) {
 }
 
 // claim takes the leases of flights that have to load.
-func (c *Cache[K, V]) claim(flights []*flight[K, V]) {
-	c.store.Claim(tickets(flights))
+func (c *Cache[K, V]) claim(flights []*flight[K, V], quick bool) {
+	c.store.Claim(tickets(flights), quick)
 	loading := make([]*flight[K, V], 0, len(flights))
 	for _, f := range flights {
 		switch f.ticket.Status {
+		case store.Untried:
+			c.claims.Add(f)
+			continue
 		case store.Granted:
 			c.noteForeign(f)
 			f.leased.Store(true)

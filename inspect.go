@@ -180,7 +180,7 @@ func (c *Cache[K, V]) inspectRedis(found *Inspection, now clock.Time) (it *memor
 		return nil
 	}
 	f := &flight[K, V]{ticket: store.Ticket{Key: found.RedisKey, Tags: found.Tags}}
-	c.store.Fetch([]*store.Ticket{&f.ticket}, func(_ int, entry *store.Entry) {
+	c.store.Fetch([]*store.Ticket{&f.ticket}, false, func(_ int, entry *store.Entry) {
 		if f.ticket.Status == store.Present {
 			it, _ = c.newItem(f, entry, now)
 		}
@@ -209,8 +209,11 @@ func show[V any](value *V) (text string) {
 			text = strings.ToValidUTF8(text[:maxShownValue], "") + "…"
 		}
 	}()
-	if encoded, err := json.Marshal(value); err == nil && string(encoded) != "{}" {
-		return string(encoded)
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if encoder.Encode(value) == nil && encoded.String() != "{}\n" { // as for a struct with no exported field
+		return strings.TrimSuffix(encoded.String(), "\n")
 	}
 	return fmt.Sprintf("%+v", *value)
 }

@@ -116,6 +116,7 @@ func (c *Cache[K, V]) loadError(err error) error {
 
 // loaded takes flights back from the gate.
 func (c *Cache[K, V]) loaded(flights []*flight[K, V], outcomes []outcome[V], err error) {
+	leased := make([]*flight[K, V], 0, len(flights))
 	for i, f := range flights {
 		if errors.Is(err, gate.ErrAbandoned) && c.stillWanted(f) {
 			c.lane.Submit(f)
@@ -125,10 +126,15 @@ func (c *Cache[K, V]) loaded(flights []*flight[K, V], outcomes []outcome[V], err
 			f.outcome = outcomes[i]
 		}
 		if f.leased.Load() {
-			c.fills.Add(f) // also after a failure, so that the next read need not wait for the lease to run out
+			leased = append(leased, f) // also after a failure, so that the next read need not wait for the lease to run out
 		} else {
 			c.land(f, f.entry != "")
 		}
+	}
+	if err == nil && c.client.gate.Idle() { // this is the loader's goroutine, and it has nothing else to do
+		c.fills.run(leased...)
+	} else {
+		c.fills.Add(leased...)
 	}
 }
 
@@ -143,7 +149,7 @@ func (c *Cache[K, V]) stillWanted(f *flight[K, V]) bool {
 }
 
 // fill ends the flights' leases, with their entries if they have any, and wakes the instances that wait.
-func (c *Cache[K, V]) fill(flights []*flight[K, V]) {
+func (c *Cache[K, V]) fill(flights []*flight[K, V], quick bool) {
 	now := c.client.clock.Now()
 	fills := make([]store.Fill, len(flights))
 	for i, f := range flights {
@@ -154,14 +160,18 @@ func (c *Cache[K, V]) fill(flights []*flight[K, V]) {
 		}
 	}
 	var waiting map[string]string
-	c.store.Fill(fills, func(i int, member string) {
+	c.store.Fill(fills, quick, func(i int, member string) {
 		if waiting == nil {
 			waiting = make(map[string]string)
 		}
 		waiting[member] += ref.Encode([]ref.Target{{Kind: ref.Key, Cache: c.config.Name, Name: flights[i].text}})
 	})
 	for _, f := range flights {
-		c.land(f, f.entry != "" && f.ticket.Status != store.Refused)
+		if f.ticket.Status == store.Untried {
+			c.fills.Add(f)
+		} else {
+			c.land(f, f.entry != "" && f.ticket.Status != store.Refused)
+		}
 	}
 	if waiting != nil {
 		c.client.fleet.Wake(waiting)

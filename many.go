@@ -15,16 +15,17 @@ const window = 1000
 // If some keys fail, it returns the others together with the first error.
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	values := make(map[K]V, len(keys))
-	err := c.readMany(ctx, keys, forCaller, func(r *request[K, V]) (err error) {
-		if c.conclude(r); r.err == nil {
-			var value V
-			if value, err = c.valueOf(r); err == nil {
-				values[r.key] = value
-			}
-		} else if r.err != c.errNotFound { //nolint:errorlint // a loader's error may wrap it
-			err = r.err
+	err := c.readMany(ctx, keys, forCaller, func(r *request[K, V]) error {
+		c.conclude(r)
+		var value V
+		switch err := c.deliver(r, &value); err { //nolint:errorlint // a loader's error may wrap "not found"
+		case nil:
+			values[r.key] = value
+		case c.errNotFound:
+		default:
+			return err
 		}
-		return err
+		return nil
 	})
 	return values, err
 }
@@ -53,7 +54,7 @@ func (c *Cache[K, V]) readMany(ctx context.Context, keys []K, m mode, take func(
 			requests[i] = request[K, V]{ctx: ctx, key: key, mode: m}
 			open[i] = &requests[i]
 		}
-		c.answerAll(ctx, open[:len(part)])
+		c.answerAll(open[:len(part)])
 		for i := range part {
 			if take == nil {
 				first = cmp.Or(first, requests[i].err)
@@ -65,9 +66,9 @@ func (c *Cache[K, V]) readMany(ctx context.Context, keys []K, m mode, take func(
 	return first
 }
 
-func (c *Cache[K, V]) answerAll(ctx context.Context, open []*request[K, V]) {
+func (c *Cache[K, V]) answerAll(open []*request[K, V]) {
 	for open = c.startAll(open); len(open) > 0; open = c.startAll(open) {
-		reclaim := c.lane.Lend(ctx)
+		reclaim := c.lend(open[0])
 		var refused []*request[K, V]
 		again, progressed := open[:0], false
 		for _, r := range open {
@@ -97,8 +98,10 @@ func (c *Cache[K, V]) startAll(requests []*request[K, V]) []*request[K, V] {
 		direct  []*request[K, V]
 		opened  []*flight[K, V]
 	)
-	defer func() { c.fetches.Add(opened...) }() // even if the user's code panics: others may have boarded them
+	defer func() { c.fetches.run(opened...) }() // even if the user's code panics: others may have boarded them
+	now := c.client.clock.Now()
 	for i, r := range requests {
+		r.now = now
 		if c.start(r); r.opened {
 			opened = append(slices.Grow(opened, len(requests)-i), r.flight)
 		}

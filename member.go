@@ -19,7 +19,9 @@ import (
 func (c *Client) join() {
 	c.history = rollback.NewHistory()
 	c.probed, c.watched = make(chan struct{}), make(chan struct{})
-	c.writes = group.New(group.Config[*write]{Pool: &c.pool, Lanes: 2, Bytes: (*write).size, Run: c.sendParts})
+	c.writes = group.New(group.Config[*write]{
+		Pool: &c.pool, Lanes: func() int { return writeLanes }, Bytes: (*write).size, Run: c.sendParts,
+	})
 	c.fleet = fleet.New(fleet.Config{
 		Link: c.link, Clock: c.clock, Pool: &c.pool, Log: c.options.Logger, Trust: c.trust, Handler: member{c},
 	})

@@ -17,35 +17,57 @@ import (
 
 // Get returns the value of key, or [ErrNotFound].
 // If ctx ends first it returns at once, and a load that has begun goes on for the other callers.
-func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) { return c.GetFunc(ctx, key, nil) }
+func (c *Cache[K, V]) Get(ctx context.Context, key K) (value V, err error) {
+	err = c.get(ctx, key, nil, &value)
+	return
+}
 
 // GetFunc is Get with load in place of the cache's loaders. The same holds for it as for [Config.Load]:
 // its result goes to every caller of key, and it may run after GetFunc has returned, to refresh the entry.
 func (c *Cache[K, V]) GetFunc(ctx context.Context, key K, load func(context.Context) (V, error)) (value V, err error) {
-	r := request[K, V]{ctx: ctx, key: key, load: load}
-	if c.read(&r); r.err != nil {
-		return value, r.err
+	err = c.get(ctx, key, load, &value)
+	return
+}
+
+// get writes through a pointer because each function that returns a large V copies it again.
+func (c *Cache[K, V]) get(ctx context.Context, key K, load func(context.Context) (V, error), value *V) error {
+	// The commonest read has nothing to decide: trusted memory has an item that is not due for a refresh.
+	now := c.client.clock.Now()
+	if c.client.trust.Holds(now) && scopeOf(ctx) == nil {
+		if it := c.memory.Get(key); it != nil && now < min(it.RefreshAt.Load(), it.Fresh) && it.Usable(now, clock.Never) {
+			if c.counts.reads[atMemory].Add() {
+				c.counts.hot.Sample(it.Text, now)
+			}
+			if !it.Found {
+				c.counts.notFound.Add()
+				return c.errNotFound
+			}
+			if c.coder.copies {
+				return c.coder.copy(it, value)
+			}
+			*value = it.Value
+			return nil
+		}
 	}
-	if c.coder.copies && !r.owned {
-		return c.coder.copy(r.item)
-	}
-	return r.item.Value, nil
+	r := request[K, V]{ctx: ctx, key: key, load: load, now: now}
+	c.read(&r)
+	return c.deliver(&r, value)
 }
 
 // Lookup is Get, and also says where the answer came from and how old it is.
 // With [ErrNotFound], the result says that of the "not found".
 func (c *Cache[K, V]) Lookup(ctx context.Context, key K) (result Result[V], err error) {
-	r := request[K, V]{ctx: ctx, key: key}
+	r := request[K, V]{ctx: ctx, key: key, now: c.client.clock.Now()}
 	c.read(&r)
 	result.Tier = tiers[r.tier]
 	if r.item != nil && !r.owned {
-		now := c.client.clock.Now()
+		now := r.now
+		if r.tier != atMemory {
+			now = c.client.clock.Now()
+		}
 		result.Age, result.TTL, result.Stale = max(now.Sub(r.item.Loaded), 0), r.item.Fresh.Sub(now), r.stale
 	}
-	if r.err != nil {
-		return result, r.err
-	}
-	result.Value, err = c.valueOf(&r)
+	err = c.deliver(&r, &result.Value)
 	return result, err
 }
 
@@ -83,15 +105,15 @@ const (
 
 func (c *Cache[K, V]) read(r *request[K, V]) {
 	for c.start(r); r.flight != nil; c.start(r) {
-		reclaim := c.lane.Lend(r.ctx)
 		if r.opened {
-			c.fetches.Add(r.flight)
+			c.fetches.run(r.flight)
 		}
+		reclaim := c.lend(r)
 		answered := c.await(r)
-		reclaim()
-		if answered {
+		if reclaim(); answered {
 			break
 		}
+		r.now = c.client.clock.Now()
 	}
 	if r.direct {
 		escaping := *r // so that r stays on the stack on every other path
@@ -99,6 +121,14 @@ func (c *Cache[K, V]) read(r *request[K, V]) {
 		*r = escaping
 	}
 	c.conclude(r)
+}
+
+// lend frees the gate's slot of a loader that is about to wait for a flight of this cache.
+func (c *Cache[K, V]) lend(r *request[K, V]) (reclaim func()) {
+	if r.scope == nil {
+		return func() {}
+	}
+	return c.lane.Lend(r.ctx)
 }
 
 // start answers r if that takes no waiting, and otherwise gives it a flight.
@@ -113,7 +143,6 @@ func (c *Cache[K, V]) start(r *request[K, V]) {
 		}
 		c.nestIn(r.scope)
 	}
-	r.now = c.client.clock.Now()
 	r.horizon = c.client.trust.Horizon(r.ctx, r.now)
 	if c.fromMemory(r) {
 		if r.now >= r.item.RefreshAt.Load() {
@@ -175,9 +204,14 @@ func (c *Cache[K, V]) fallBack(r *request[K, V]) {
 	}
 }
 
-func (c *Cache[K, V]) valueOf(r *request[K, V]) (V, error) {
-	if c.coder.copies && !r.owned {
-		return c.coder.copy(r.item)
+// deliver gives the caller its own copy of r's answer.
+func (c *Cache[K, V]) deliver(r *request[K, V], value *V) error {
+	switch {
+	case r.err != nil:
+		return r.err
+	case c.coder.copies && !r.owned:
+		return c.coder.copy(r.item, value)
 	}
-	return r.item.Value, nil
+	*value = r.item.Value
+	return nil
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/levee/levee/internal/store"
 )
 
-// maxTargets is how much of an invalidation goes at a time, so that a huge one does not hold up the others.
-const maxTargets = 2000
+const (
+	// maxTargets is how much of an invalidation goes at a time, so that a huge one does not hold up the others.
+	maxTargets = 2000
+	// writeLanes is how many groups of writes may wait for the fleet at once.
+	writeLanes = 2
+)
 
 // Write runs fn, which changes the database, and then invalidates refs as [Client.Invalidate] does.
 // It does so even if fn fails or panics, or ctx ends, since the change may have been committed.

@@ -15,7 +15,7 @@ import (
 	"github.com/levee/levee"
 )
 
-// However many people watch, the fleet is asked and a cache's memory is walked only this often.
+// However many people watch, the fleet is asked and a cache's hot keys are ranked only this often.
 const (
 	fleetEvery   = 2 * time.Second
 	hotKeysEvery = 5 * time.Second

@@ -20,7 +20,7 @@ type Mutant struct {
 
 // Mutants lists the guards that the promise rests on.
 var Mutants = []Mutant{
-	{"lease-check", Standalone, "internal/store/fill.lua", "local lease = held(key, ARGV[3 * i - 2])", "local lease = ''"},
+	{"lease-check", Standalone, "internal/store/fill.lua", "local lease = held(current[i], ARGV[3 * i - 2])", "local lease = ''"},
 	{"acknowledgement-wait", Standalone, "internal/fleet/publish.go", "member != f.ID {", "false {"},
 	{"flight-detaching", Standalone, "flight.go", "f != nil {\n\t\tc.void(f)\n\t}\n\tc.memory.Drop(", "f != nil {\n\t}\n\tc.memory.Drop("},
 	{"filter-add", Standalone, "internal/filter/filter.go", "b.Add(hash)", "_ = hash"},

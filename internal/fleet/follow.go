@@ -21,7 +21,8 @@ type registration struct {
 // follower is the state of the goroutine that runs Follow.
 type follower struct {
 	*Fleet
-	inbox    string // id of the last message read
+	inbox    string            // id of the last message read
+	acks     map[string]string // by writer; they leave with the next read
 	waiting  []registration
 	nextBeat time.Time
 	failed   bool
@@ -128,7 +129,9 @@ func (w *follower) grant() {
 // read applies what is new in the log and the inbox, waiting up to block for anything to be.
 func (w *follower) read(block time.Duration) error {
 	at := w.Position()
-	streams, err := w.xread(block, w.keys[1], w.Link.Space().Inbox(w.ID), logID(at.Offset), w.inbox)
+	acks := w.acks
+	w.acks = nil // if they are lost, the writers wait for the registration to run out
+	streams, err := w.xread(acks, block, w.keys[1], w.Link.Space().Inbox(w.ID), logID(at.Offset), w.inbox)
 	if err != nil {
 		return err
 	}
@@ -153,23 +156,21 @@ func (w *follower) read(block time.Duration) error {
 }
 
 func (w *follower) apply(at Position, messages []redis.XMessage) {
-	var acks map[string]string
 	for _, message := range messages {
 		r := parseRecord(message)
 		if r.start != at.Offset {
 			w.skip(Gap{LastWrite: w.Clock.Now()}, at)
 		}
 		if r.writer != w.ID { // a writer has applied its own already
-			if acks == nil {
-				acks = make(map[string]string, 1)
+			if w.acks == nil {
+				w.acks = make(map[string]string, 1)
 			}
-			acks[r.writer] += ack(r.call, w.Handler.Apply(r.body))
+			w.acks[r.writer] += ack(r.call, w.Handler.Apply(r.body))
 		}
 		at.Offset = r.end
 		applied := at
 		w.position.Store(&applied)
 	}
-	_ = w.send(kindAck, acks) // without them, the writers wait for the registration to run out
 }
 
 // leave takes the instance out of the table, then acknowledges what was published while it was in it.
@@ -181,4 +182,5 @@ func (w *follower) leave() {
 	for w.Position().Offset < end && w.read(noBlock) == nil {
 		continue
 	}
+	_ = w.send(kindAck, w.acks)
 }

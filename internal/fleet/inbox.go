@@ -30,7 +30,8 @@ func ack(call uint64, repeats int) string {
 
 func ackRepeats(mark string) int { return strings.Index(ackMarks, mark) }
 
-// send puts a message in each member's inbox.
+// send puts a message in each member's inbox: its kind, its sender and its body.
+// One that is lost, or comes twice, only costs time.
 func (f *Fleet) send(kind string, bodies map[string]string) error {
 	calls := make([]*link.Call, 0, len(bodies))
 	for member, body := range bodies {

@@ -42,12 +42,27 @@ func text(message redis.XMessage, field string) string {
 	return s
 }
 
-// xread takes the streams' keys, then the ids to read after.
-func (f *Fleet) xread(block time.Duration, keysThenIDs ...string) ([]redis.XStream, error) {
+// xread sends acks, and reads streams in the same round trip. It takes their keys, then the ids to read after.
+func (f *Fleet) xread(acks map[string]string, block time.Duration, keysThenIDs ...string) ([]redis.XStream, error) {
+	if len(acks) > 0 && !f.Link.MayBlockInPipeline() {
+		_, acks = f.send(kindAck, acks), nil
+	}
 	var streams []redis.XStream
+	args := &redis.XReadArgs{Streams: keysThenIDs, Count: readCount, Block: block}
 	// Redis ends a blocked read up to a tenth of a second late.
 	err := f.Shard().Run(block+100*time.Millisecond, func(ctx context.Context) (err error) {
-		streams, err = f.Link.Client().XRead(ctx, &redis.XReadArgs{Streams: keysThenIDs, Count: readCount, Block: block}).Result()
+		if len(acks) == 0 {
+			streams, err = f.Link.Client().XRead(ctx, args).Result()
+			return err
+		}
+		pipe := f.Link.Client().Pipeline()
+		for writer, body := range acks {
+			// By its source: we would hear that Redis has lost a script only when the read ends.
+			pipe.Eval(ctx, sendSource, []string{f.Link.Space().Inbox(writer)}, kindAck, f.ID, body)
+		}
+		read := pipe.XRead(ctx, args)
+		_, _ = pipe.Exec(ctx) // read has its own error
+		streams, err = read.Result()
 		return err
 	})
 	switch {
@@ -69,7 +84,7 @@ func (f *Fleet) Replay(from Position, visit func(record string)) error {
 		return ErrGap
 	}
 	for at := from.Offset; ; {
-		streams, err := f.xread(noBlock, f.keys[1], logID(at))
+		streams, err := f.xread(nil, noBlock, f.keys[1], logID(at))
 		if err != nil {
 			return err
 		}

@@ -160,6 +160,10 @@ func (g *Gate) Stats() Stats {
 	return Stats{Running: g.slots.running, Queued: g.queued, Refused: g.refused, TimedOut: g.timedOut}
 }
 
+// Idle reports whether one goroutine at most is at work in the gate, so that a Done
+// which takes a moment holds up nobody.
+func (g *Gate) Idle() bool { return g.busy.Load() <= 2 }
+
 func (g *Gate) lock() {
 	now := time.Since(g.epoch) // read first, to hold the lock for less
 	g.mu.Lock()

@@ -5,6 +5,7 @@
 package group
 
 import (
+	"runtime"
 	"sync"
 
 	"github.com/levee/levee/internal/worker"
@@ -16,10 +17,13 @@ const (
 	maxBytes = 1 << 20
 )
 
+// crowdedTrips is for how many trips after an item had company the group expects more.
+const crowdedTrips = 8
+
 // Config describes a Group.
 type Config[T any] struct {
 	Pool  *worker.Pool
-	Lanes int         // trips out at once
+	Lanes func() int  // trips out at once
 	Bytes func(T) int // an item's share of a trip; nil if it is small
 	Run   func([]T)   // makes the trip; must not keep the slice
 }
@@ -34,6 +38,7 @@ type Group[T any] struct {
 	head     int  // queue[:head] has left
 	running  int  // lanes in use
 	starting bool // a lane is about to take from the queue
+	crowded  int  // counts down the trips since an item last had company
 	spare    [][]T
 	idle     sync.Cond
 }
@@ -51,7 +56,35 @@ func (g *Group[T]) Add(items ...T) {
 		return
 	}
 	g.mu.Lock()
+	if g.running > 0 {
+		g.crowded = crowdedTrips
+	}
 	g.queue = append(g.queue, items...)
+	g.dispatch()
+}
+
+// Borrow takes a lane for a trip that the caller makes itself, if the group is idle and has been quiet.
+// Return gives it back.
+func (g *Group[T]) Borrow() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.running > 0 || g.crowded > 0 {
+		return false
+	}
+	g.running++
+	return true
+}
+
+// Return ends a Borrow.
+func (g *Group[T]) Return() {
+	g.mu.Lock()
+	g.running--
+	g.idle.Broadcast()
+	g.dispatch()
+}
+
+// dispatch releases the lock, and starts a lane if one is free and has something to take.
+func (g *Group[T]) dispatch() {
 	start := g.claimLane()
 	g.mu.Unlock()
 	if start {
@@ -60,7 +93,7 @@ func (g *Group[T]) Add(items ...T) {
 }
 
 func (g *Group[T]) claimLane() bool {
-	if g.starting || g.running == g.Lanes || g.head == len(g.queue) {
+	if g.starting || g.running >= g.Lanes() || g.head == len(g.queue) {
 		return false
 	}
 	g.starting = true
@@ -71,17 +104,12 @@ func (g *Group[T]) claimLane() bool {
 func (g *Group[T]) run() {
 	var batch []T
 	g.mu.Lock()
-	g.starting = false
 	if last := len(g.spare) - 1; last >= 0 {
 		batch, g.spare = g.spare[last], g.spare[:last]
 	}
-	for g.head < len(g.queue) {
+	for g.gather(); g.head < len(g.queue); g.gather() {
 		batch = g.take(batch[:0])
-		start := g.claimLane()
-		g.mu.Unlock()
-		if start {
-			g.Pool.Go(g.drain)
-		}
+		g.dispatch()
 		g.Run(batch)
 		clear(batch)
 		g.mu.Lock()
@@ -90,6 +118,19 @@ func (g *Group[T]) run() {
 	g.spare = append(g.spare, batch)
 	g.idle.Broadcast()
 	g.mu.Unlock()
+}
+
+// gather lets goroutines that are ready to run add their items first. After a trip, those are the ones
+// that it has just woken, and without this the first of them would leave alone.
+func (g *Group[T]) gather() {
+	if g.crowded > 0 {
+		g.crowded--
+		g.starting = true
+		g.mu.Unlock()
+		runtime.Gosched()
+		g.mu.Lock()
+	}
+	g.starting = false
 }
 
 // take moves one trip's worth of the queue to batch.

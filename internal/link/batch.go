@@ -11,6 +11,9 @@ type Batch struct {
 	// Together lets keys of one slot share a call on Cluster. While that slot migrates,
 	// such a call may be refused; a call with one key never is.
 	Together bool
+	// Quick makes one short attempt, on this goroutine, which may end in ErrNotQuick. Redis may run it
+	// all the same. It is only for a link that is Quick.
+	Quick bool
 }
 
 // Results holds the outcome of a batch for each of its keys.
@@ -34,7 +37,12 @@ func (l *Link) DoBatch(b Batch) Results {
 	}
 	if l.cluster == nil {
 		call := b.Call()
-		if l.Do(call) == nil {
+		if b.Quick {
+			l.doQuickly(call)
+		} else {
+			_ = l.Do(call)
+		}
+		if call.Err == nil {
 			return Results{Fields: call.Fields()}
 		}
 		errs := make([]error, len(b.Keys))

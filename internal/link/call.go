@@ -111,7 +111,7 @@ func (s *Shard) do(in *session, calls []*Call) {
 	for i, call := range calls {
 		cmds[i], scripts[i] = redis.NewCmd(in.ctx, call.args...), call.script
 	}
-	err := s.run(in, 0, func(ctx context.Context) error { return s.link.send(ctx, cmds, scripts) })
+	err := s.run(in, 0, func(ctx context.Context) error { return send(ctx, s.link.rdb, cmds, scripts) })
 	for i, call := range calls {
 		if call.Err = err; err == nil {
 			call.Reply, call.Err = cmds[i].Result()
@@ -126,8 +126,8 @@ func (s *Shard) do(in *session, calls []*Call) {
 
 // send runs cmds, and once more, with their source, the scripts that Redis did not know.
 // It returns an error only if the connection failed.
-func (l *Link) send(ctx context.Context, cmds []*redis.Cmd, scripts []*Script) error {
-	if err := l.exchange(ctx, cmds); err != nil {
+func send(ctx context.Context, rdb redis.UniversalClient, cmds []*redis.Cmd, scripts []*Script) error {
+	if err := exchange(ctx, rdb, cmds); err != nil {
 		return err
 	}
 	var again []*redis.Cmd
@@ -137,17 +137,17 @@ func (l *Link) send(ctx context.Context, cmds []*redis.Cmd, scripts []*Script) e
 			again = append(again, cmds[i])
 		}
 	}
-	return l.exchange(ctx, again)
+	return exchange(ctx, rdb, again)
 }
 
-func (l *Link) exchange(ctx context.Context, cmds []*redis.Cmd) error {
+func exchange(ctx context.Context, rdb redis.UniversalClient, cmds []*redis.Cmd) error {
 	var first error
 	switch len(cmds) {
 	case 0:
 	case 1:
-		first = l.rdb.Process(ctx, cmds[0])
+		first = rdb.Process(ctx, cmds[0])
 	default:
-		pipe := l.rdb.Pipeline()
+		pipe := rdb.Pipeline()
 		for _, cmd := range cmds {
 			_ = pipe.Process(ctx, cmd) // only queues
 		}

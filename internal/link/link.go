@@ -41,13 +41,18 @@ type (
 
 // A Link wraps the user's go-redis client.
 type Link struct {
-	rdb      redis.UniversalClient
-	cluster  clusterClient // nil unless rdb is one
-	space    names.Space
-	timeout  time.Duration
-	pool     *worker.Pool
-	log      *slog.Logger
-	refusals rate.Sometimes
+	rdb           redis.UniversalClient
+	cluster       clusterClient // nil unless rdb is one
+	quick         *redis.Client // see quick.go
+	quickDeadline atomic.Pointer[deadline]
+	prompt        atomic.Bool
+	shortestProbe atomic.Int64
+	patient       bool // its read timeout outlasts a blocked read in a pipeline
+	space         names.Space
+	timeout       time.Duration
+	pool          *worker.Pool
+	log           *slog.Logger
+	refusals      rate.Sometimes
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelCauseFunc
@@ -66,11 +71,13 @@ func New(rdb redis.UniversalClient, space names.Space, timeout time.Duration, po
 		caches       bool
 		fromReplicas bool
 		connections  int
+		readTimeout  time.Duration
 	)
 	switch client := rdb.(type) {
 	case singleClient:
 		o := client.Options()
 		addr, caches, connections = o.Addr, o.ClientSideCacheConfig != nil || o.ClientSideCache != nil, poolLimit(o.PoolSize, o.MaxActiveConns)
+		readTimeout = o.ReadTimeout
 		if addr == "FailoverClient" {
 			addr = "sentinel"
 		}
@@ -78,7 +85,7 @@ func New(rdb redis.UniversalClient, space names.Space, timeout time.Duration, po
 		o := client.Options()
 		addr, caches, connections = "cluster", o.ClientSideCacheConfig != nil, poolLimit(o.PoolSize, o.MaxActiveConns)
 		fromReplicas = o.ReadOnly || o.RouteRandomly || o.RouteByLatency
-		l.cluster = client
+		l.cluster, readTimeout = client, o.ReadTimeout
 	default:
 		return nil, fmt.Errorf("levee: Options.Redis is a %T, which may move a key to another server and back, "+
 			"past an invalidation: use a standalone, Sentinel or Cluster client", rdb)
@@ -94,6 +101,7 @@ func New(rdb redis.UniversalClient, space names.Space, timeout time.Duration, po
 		return nil, fmt.Errorf("levee: Options.Redis allows %d connections, and one is always busy following "+
 			"the change log: set PoolSize and MaxActiveConns to at least %d", connections, minPool)
 	}
+	l.quick, l.patient = quickClient(rdb, timeout), readTimeout <= 0 || readTimeout >= time.Second
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	l.layout.Store(&layout{shards: []*Shard{l.newShard(addr, SlotTag(0))}})
 	return l, nil
@@ -114,6 +122,10 @@ func (l *Link) Space() names.Space { return l.space }
 
 // Client returns the user's client, for use inside Shard.Run.
 func (l *Link) Client() redis.UniversalClient { return l.rdb }
+
+// MayBlockInPipeline reports whether a pipeline may end with a read that blocks for a few tenths of a second.
+// go-redis extends its read timeout for such a read only when it is sent alone.
+func (l *Link) MayBlockInPipeline() bool { return l.patient }
 
 // Close makes every call fail with cause.
 func (l *Link) Close(cause error) { l.cancel(cause) }

@@ -61,6 +61,8 @@ func (s *Shard) wrap(err error) error {
 	}
 	if redis.HasErrorPrefix(err, "Error compiling script") {
 		err = fmt.Errorf("version 7.0 or later is needed: %w", err)
+	} else if redis.HasErrorPrefix(err, "Protocol error: unauthenticated") {
+		err = fmt.Errorf("a password is needed: %w", err)
 	}
 	return fmt.Errorf("Redis at %s: %w", s.Addr, err) //nolint:staticcheck // a proper noun
 }
@@ -98,7 +100,10 @@ func (s *Shard) Probe(call *Call) (returned bool) {
 	if in.ctx.Err() != nil {
 		in, returned = s.link.newSession(), true
 	}
-	if s.do(in, []*Call{call}); call.Err != nil {
+	start := time.Now()
+	s.do(in, []*Call{call})
+	s.link.noteProbe(time.Since(start), call.Err)
+	if call.Err != nil {
 		s.fail(in, errors.Unwrap(call.Err))
 		return false
 	}

@@ -3,9 +3,10 @@ package memory
 
 import (
 	"math"
-	"sync"
+	"sync/atomic"
 
 	"github.com/maypok86/otter/v2"
+	"github.com/puzpuzpuz/xsync/v4"
 
 	"github.com/levee/levee/internal/clock"
 )
@@ -17,6 +18,7 @@ type Item[V any] struct {
 	Expires   clock.Instant // when it may no longer be served, even as stale; clock.Never once it has left the tier
 	RefreshAt clock.Instant // from when a read sets off a refresh
 	Guard     Guard
+	reported  atomic.Uint32 // see Tier.credit
 	Found     bool
 	Value     V
 
@@ -31,15 +33,26 @@ func (it *Item[V]) Usable(now, horizon clock.Time) bool {
 	return now < it.Expires.Load() && it.Checked >= horizon && it.Guard.Valid()
 }
 
+const (
+	maxCredit       = 15 // otter counts no further
+	creditsPerChurn = 64 // granted while the tier's whole size is put into it
+)
+
 // A Tier holds items up to a size. A nil *Tier holds nothing.
 // The caller keeps Put and Drop of one text from running at once.
+//
+// Readers find an item by its key. An invalidation names it by its text, which can't be turned back into
+// a key, so otter, which decides what to keep, holds it under that. Keys that share a text are one entry.
 type Tier[K comparable, V any] struct {
-	items *otter.Cache[K, *Item[V]]
+	byKey  *xsync.Map[K, *Item[V]]
+	byText *otter.Cache[string, held[K, V]]
 
-	// An invalidation names a key by its text, and a text can't be turned back into a K.
-	// Two keys that differ but have one text are one entry, and only one of them is held.
-	mu     sync.Mutex // taken inside otter's locks, never around them
-	byText map[string]held[K, V]
+	// Telling otter of a hit costs several times the lookup, and it learns nothing from the millionth.
+	// So an item reports a hit only while it has credit, which all items earn as new ones push in.
+	credit         atomic.Uint32
+	bytesPerCredit int64
+	_              [64]byte // keeps writers of put off the readers' cache line
+	put            atomic.Int64
 }
 
 type held[K comparable, V any] struct {
@@ -52,24 +65,25 @@ func New[K comparable, V any](bytes int64, spawn func(func())) *Tier[K, V] {
 	if bytes <= 0 {
 		return nil
 	}
-	t := &Tier[K, V]{byText: make(map[string]held[K, V])}
-	t.items = otter.Must(&otter.Options[K, *Item[V]]{
+	t := &Tier[K, V]{byKey: xsync.NewMap[K, *Item[V]](), bytesPerCredit: max(1, bytes/creditsPerChurn)}
+	t.byText = otter.Must(&otter.Options[string, held[K, V]]{
 		MaximumWeight:    uint64(bytes),
-		Weigher:          func(_ K, it *Item[V]) uint32 { return uint32(min(it.Bytes, math.MaxInt32)) },
-		OnAtomicDeletion: t.unlist,
+		Weigher:          func(_ string, h held[K, V]) uint32 { return uint32(min(h.item.Bytes, math.MaxInt32)) },
+		OnAtomicDeletion: func(e otter.DeletionEvent[string, held[K, V]]) { t.unlist(e.Value) },
 		Executor:         spawn,
 	})
 	return t
 }
 
-// unlist runs while readers can still find the item. From here on Drop can't, so it must end here.
-func (t *Tier[K, V]) unlist(e otter.DeletionEvent[K, *Item[V]]) {
-	e.Value.Expires.Store(clock.Never)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.byText[e.Value.Text].item == e.Value {
-		delete(t.byText, e.Value.Text)
-	}
+// unlist runs under otter's lock of the text, so Drop can't return between the two maps' deletions.
+func (t *Tier[K, V]) unlist(h held[K, V]) {
+	h.item.Expires.Store(clock.Never)
+	t.byKey.Compute(h.key, func(listed *Item[V], _ bool) (*Item[V], xsync.ComputeOp) {
+		if listed == h.item {
+			return nil, xsync.DeleteOp
+		}
+		return nil, xsync.CancelOp
+	})
 }
 
 // Get returns the item held for key, usable or not, or nil.
@@ -77,7 +91,14 @@ func (t *Tier[K, V]) Get(key K) *Item[V] {
 	if t == nil {
 		return nil
 	}
-	it, _ := t.items.GetIfPresent(key)
+	it, ok := t.byKey.Load(key)
+	if !ok {
+		return nil
+	}
+	if credit := t.credit.Load(); it.reported.Load() != credit {
+		it.reported.Store(credit - min(credit-it.reported.Load(), maxCredit) + 1)
+		t.byText.GetIfPresent(it.Text)
+	}
 	return it
 }
 
@@ -86,9 +107,8 @@ func (t *Tier[K, V]) Peek(text string) *Item[V] {
 	if t == nil {
 		return nil
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.byText[text].item
+	entry, _ := t.byText.GetEntryQuietly(text)
+	return entry.Value.item
 }
 
 // Put holds it for key.
@@ -96,33 +116,23 @@ func (t *Tier[K, V]) Put(key K, it *Item[V]) {
 	if t == nil {
 		return
 	}
-	t.mu.Lock()
-	old, replaces := t.byText[it.Text]
-	t.byText[it.Text] = held[K, V]{key, it}
-	t.mu.Unlock()
-	if replaces && old.key != key {
-		t.items.Invalidate(old.key)
-	}
-	t.items.Set(key, it)
+	t.credit.Store(uint32(t.put.Add(int64(it.Bytes)) / t.bytesPerCredit))
+	it.reported.Store(t.credit.Load() - maxCredit)
+	t.byKey.Store(key, it) // first, so that its eviction finds it
+	t.byText.Set(it.Text, held[K, V]{key, it})
 }
 
 // Drop forgets the key that has the given text.
 func (t *Tier[K, V]) Drop(text string) {
-	if t == nil {
-		return
-	}
-	t.mu.Lock()
-	old, ok := t.byText[text]
-	t.mu.Unlock()
-	if ok {
-		t.items.Invalidate(old.key)
+	if t != nil {
+		t.byText.Invalidate(text)
 	}
 }
 
 // Clear frees the items. One that is put meanwhile may survive, so it is no way to invalidate: use the guards.
 func (t *Tier[K, V]) Clear() {
 	if t != nil {
-		t.items.InvalidateAll()
+		t.byText.InvalidateAll()
 	}
 }
 
@@ -131,5 +141,5 @@ func (t *Tier[K, V]) Size() (items int, bytes int64) {
 	if t == nil {
 		return 0, 0
 	}
-	return t.items.EstimatedSize(), int64(t.items.WeightedSize())
+	return t.byText.EstimatedSize(), int64(t.byText.WeightedSize())
 }

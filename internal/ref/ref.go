@@ -12,6 +12,9 @@ const (
 	Everything Kind = 'e' // every entry of the namespace
 )
 
+// MaxTagLen is the longest tag, in bytes.
+const MaxTagLen = 1024
+
 // A Target is one thing to invalidate.
 type Target struct {
 	Kind  Kind

@@ -4,7 +4,7 @@ import "github.com/levee/levee/internal/link"
 
 // Fetch reads the tickets' entries, with the tokens that they depend on, in one round trip.
 // It then calls visit for each ticket, in order, with its Status set, and with the entry if that is Present.
-func (s *Store) Fetch(tickets []*Ticket, visit func(i int, entry *Entry)) {
+func (s *Store) Fetch(tickets []*Ticket, quick bool, visit func(i int, entry *Entry)) {
 	set := newTokenSet(make([]string, 0, len(tickets)+2))
 	places := make([]int, len(tickets))
 	for i, t := range tickets {
@@ -21,12 +21,14 @@ func (s *Store) Fetch(tickets []*Ticket, visit func(i int, entry *Entry)) {
 		contents Contents
 	)
 	if len(set.keys) > 0 {
-		results = s.Link.DoBatch(link.Batch{Command: "mget", Keys: set.keys, Together: true})
+		results = s.Link.DoBatch(link.Batch{Command: "mget", Keys: set.keys, Together: true, Quick: quick})
 		needed = s.needed()
 	}
 	for i, t := range tickets {
 		t.Status = Unavailable
-		if at := places[i]; at >= 0 && results.Err(at) == nil {
+		if at := places[i]; at >= 0 && results.Err(at) != nil {
+			t.Status = failure(results.Err(at))
+		} else if at >= 0 {
 			if complete, err := set.stamp(s, t, results, needed); err == nil {
 				contents = t.read(results.String(at), complete)
 			}
@@ -50,7 +52,7 @@ func (s *Store) believes(t *Ticket) bool {
 }
 
 func (t *Ticket) read(raw string, hasTokens bool) Contents {
-	t.Status, t.seen = Missing, raw[:min(len(raw), headLen)]
+	t.Status, t.seen, t.lease = Missing, raw[:min(len(raw), headLen)], ""
 	if raw == "" {
 		return Contents{}
 	}

@@ -2,9 +2,9 @@
 -- Ends each lease that is still held. ARGV, for each key: the lease's head, the entry, and its life in ms,
 -- which is 0 to leave the key empty and -1 to put back what the lease covered.
 -- Answers 0 if the lease was lost, and otherwise its waiters, or 1 if there are none.
-local answers = {}
+local answers, current = {}, redis.call('MGET', unpack(KEYS))
 for i, key in ipairs(KEYS) do
-  local lease = held(key, ARGV[3 * i - 2])
+  local lease = held(current[i], ARGV[3 * i - 2])
   answers[i] = 0
   if lease then
     local waiters, covered = '', ''

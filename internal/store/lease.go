@@ -2,6 +2,7 @@ package store
 
 import (
 	_ "embed"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -39,10 +40,16 @@ const (
 )
 
 // Claim asks for the leases of tickets that were just fetched, and sets their Status.
-func (s *Store) Claim(tickets []*Ticket) {
-	s.ensureTokens(tickets)
+func (s *Store) Claim(tickets []*Ticket, quick bool) {
+	if err := s.ensureTokens(tickets, quick); errors.Is(err, link.ErrNotQuick) {
+		for _, t := range tickets {
+			t.Status = Untried
+		}
+		return
+	}
 	batch := link.Batch{
 		Script: claimScript,
+		Quick:  quick,
 		Keys:   make([]string, 0, len(tickets)),
 		Common: []any{LeaseTime.Milliseconds(), s.Member},
 		PerKey: make([]any, 0, len(tickets)),
@@ -53,6 +60,9 @@ func (s *Store) Claim(tickets []*Ticket) {
 		if t.stamped {
 			start := len(requests)
 			requests = appendHead(requests, kindLease, rand.Uint64(), t.stamp)
+			if t.Status == Untried && t.lease != "" {
+				copy(requests[start:], t.lease) // the quick attempt may have taken it
+			}
 			t.lease = string(requests[start:])
 			if t.seen != "" {
 				requests = append(append(requests, flag(t.Refresh)), t.seen...)
@@ -63,9 +73,10 @@ func (s *Store) Claim(tickets []*Ticket) {
 	results := s.Link.DoBatch(batch)
 	i := 0
 	for _, t := range tickets {
-		if t.Status, t.seen = Unavailable, ""; !t.stamped {
+		if t.Status = Unavailable; !t.stamped {
 			continue
 		}
+		t.Status = failure(results.Err(i))
 		switch answer := results.Int(i); answer {
 		case claimGranted, claimGrantedOverForeign:
 			t.Status, t.Foreign = Granted, answer == claimGrantedOverForeign
@@ -110,8 +121,8 @@ type Fill struct {
 
 // Fill stores entries whose leases are still held, and sets their tickets' Status.
 // It calls wake for each instance that waits for one of them.
-func (s *Store) Fill(fills []Fill, wake func(i int, member string)) {
-	batch := link.Batch{Script: fillScript, Keys: make([]string, len(fills)), PerKey: make([]any, 0, 3*len(fills))}
+func (s *Store) Fill(fills []Fill, quick bool, wake func(i int, member string)) {
+	batch := link.Batch{Script: fillScript, Quick: quick, Keys: make([]string, len(fills)), PerKey: make([]any, 0, 3*len(fills))}
 	for i, f := range fills {
 		life := f.Life.Milliseconds()
 		if f.Failed {
@@ -126,7 +137,7 @@ func (s *Store) Fill(fills []Fill, wake func(i int, member string)) {
 		waiters := results.String(i)
 		switch {
 		case results.Err(i) != nil:
-			f.Ticket.Status = Unavailable
+			f.Ticket.Status = failure(results.Err(i))
 		case results.Int(i) == 1 || waiters != "":
 			f.Ticket.Status = Filled
 		default:

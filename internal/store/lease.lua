@@ -14,10 +14,9 @@ local function split(lease)
   return lease:sub(LEASE + 1, last), lease:sub(last + 1)
 end
 
--- Returns the lease at key if it has the given head.
-local function held(key, head)
-  local current = redis.pcall('GET', key)
-  return type(current) == 'string' and current:sub(1, HEAD) == head and current
+-- Returns what a key holds if that is the lease with the given head.
+local function held(current, head)
+  return current and current:sub(1, HEAD) == head and current
 end
 
 -- Stores a lease for at least its own time, without cutting short an entry that it covers.

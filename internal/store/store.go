@@ -10,6 +10,7 @@
 package store
 
 import (
+	"errors"
 	"time"
 
 	"github.com/levee/levee/internal/clock"
@@ -47,6 +48,7 @@ type Status uint8
 // The outcomes of Fetch, Claim and Fill.
 const (
 	Unavailable Status = iota // Redis can't be used for this key now
+	Untried                   // a quick trip came to nothing, so take the step again
 	Missing                   // Fetch: there is no valid entry
 	Present                   // Fetch: there is one
 	Granted                   // Claim: the lease is ours
@@ -55,6 +57,13 @@ const (
 	Filled                    // Fill: done
 	Refused                   // Fill: the lease was lost, so the value may be old
 )
+
+func failure(err error) Status {
+	if errors.Is(err, link.ErrNotQuick) {
+		return Untried
+	}
+	return Unavailable
+}
 
 // A Ticket carries one key through Fetch, Claim and Fill. One goroutine uses it at a time.
 type Ticket struct {

@@ -116,7 +116,7 @@ func (set *tokenSet) stamp(s *Store, t *Ticket, results link.Results, needed int
 func (s *Store) needed() int64 { return s.Clock.Shared(s.Clock.Now()) + s.Life.Milliseconds() }
 
 // ensureTokens stamps the tickets whose tokens were missing or about to expire.
-func (s *Store) ensureTokens(tickets []*Ticket) {
+func (s *Store) ensureTokens(tickets []*Ticket, quick bool) error {
 	set := newTokenSet(nil)
 	for _, t := range tickets {
 		if !t.stamped {
@@ -124,14 +124,15 @@ func (s *Store) ensureTokens(tickets []*Ticket) {
 		}
 	}
 	if len(set.keys) == 0 {
-		return
+		return nil
 	}
 	// Twice what is needed, so that a token is extended once in an entry's life and not at every load.
 	life := (2*s.Life + time.Second).Milliseconds()
-	results := s.Link.DoBatch(link.Batch{Script: tokenScript, Keys: set.keys, Common: []any{life, rand.Uint64()}})
+	results := s.Link.DoBatch(link.Batch{Script: tokenScript, Keys: set.keys, Common: []any{life, rand.Uint64()}, Together: true, Quick: quick})
 	for _, t := range tickets {
 		if !t.stamped {
 			_, _ = set.stamp(s, t, results, 0) // a ticket that stays unstamped is Unavailable
 		}
 	}
+	return results.Err(0)
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/levee/levee/internal/ref"
 )
 
-// maxTagLen is the limit that levee.Config.Tags states.
-const maxTagLen = 1024
-
 // A Tally counts what the fleet has confirmed.
 type Tally struct {
 	Invalidated int `json:"invalidated"`
@@ -53,8 +50,8 @@ func (c *Cache) InvalidateAll(ctx context.Context) error {
 // like the others, since an instance may hold such an entry in its memory.
 func (s *Session) InvalidateTags(ctx context.Context, tags []string) (tally Tally, unused []string, err error) {
 	for _, tag := range tags {
-		if tag == "" || len(tag) > maxTagLen {
-			return tally, nil, InputError{fmt.Errorf("%.60q is no tag: a tag has 1 to %d bytes", tag, maxTagLen)}
+		if tag == "" || len(tag) > ref.MaxTagLen {
+			return tally, nil, InputError{fmt.Errorf("%.60q is no tag: a tag has 1 to %d bytes", tag, ref.MaxTagLen)}
 		}
 	}
 	for _, tag := range tags {

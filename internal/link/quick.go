@@ -1,0 +1,80 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Handing a call to another goroutine wakes a thread, which takes nearly as long as a round trip to a
+// Redis nearby. So a small batch may try on its caller's goroutine first. Nothing can interrupt it there,
+// so it gets one attempt, with a timeout so short that the caller is never held up for long.
+const (
+	quickTimeout = 20 * time.Millisecond
+	quickProbe   = quickTimeout / 10 // quick batches are tried while probes take less
+	farProbe     = 500 * time.Microsecond
+)
+
+// ErrNotQuick means that a quick batch has to be sent the usual way.
+var ErrNotQuick = errors.New("no quick answer")
+
+// quickClient returns a view of rdb, on the same connections, for quick batches, or nil if it has none.
+func quickClient(rdb redis.UniversalClient, timeout time.Duration) *redis.Client {
+	client, ok := rdb.(*redis.Client)
+	if !ok {
+		return nil
+	}
+	quick := client.WithTimeout(min(quickTimeout, timeout))
+	quick.Options().MaxRetries = 0
+	return quick
+}
+
+// Quick reports whether a quick batch is worth trying.
+func (l *Link) Quick() bool { return l.quick != nil && l.prompt.Load() }
+
+// Far reports whether most of a round trip is spent on the network.
+func (l *Link) Far() bool { return time.Duration(l.shortestProbe.Load()) > farProbe }
+
+func (l *Link) noteProbe(took time.Duration, err error) {
+	l.prompt.Store(err == nil && took < quickProbe)
+	// The shortest of late, since a busy process makes many look long. Racing probes may lose an update.
+	if shortest := time.Duration(l.shortestProbe.Load()); err == nil && shortest > 0 {
+		l.shortestProbe.Store(int64(min(took, shortest+shortest/64)))
+	} else if err == nil {
+		l.shortestProbe.Store(int64(took))
+	}
+}
+
+func (l *Link) doQuickly(call *Call) {
+	if call.Err = l.Shards()[0].Err(); call.Err != nil {
+		return
+	}
+	cmds := []*redis.Cmd{redis.NewCmd(l.ctx, call.args...)}
+	if send(l.quickContext(), l.quick, cmds, []*Script{call.script}) != nil {
+		l.prompt.Store(false)
+		call.Err = ErrNotQuick
+		return
+	}
+	call.Reply, call.Err = cmds[0].Result()
+	l.Report(call.Err)
+}
+
+// quickContext bounds the wait for a connection. Calls share one while it has half its time left,
+// since setting a timer can cost a system call.
+func (l *Link) quickContext() context.Context {
+	if shared := l.quickDeadline.Load(); shared != nil && time.Until(shared.ends) > quickTimeout/2 {
+		return shared.ctx
+	}
+	next := &deadline{ends: time.Now().Add(quickTimeout)}
+	next.ctx, next.cancel = context.WithDeadline(context.Background(), next.ends)
+	l.quickDeadline.Store(next)
+	return next.ctx
+}
+
+type deadline struct {
+	ctx    context.Context
+	cancel context.CancelFunc // not needed: it ends by itself in a moment
+	ends   time.Time
+}
