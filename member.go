@@ -80,7 +80,6 @@ func (c *Client) retry() {
 
 func (c *Client) leave() {
 	<-c.watched
-	c.writes.Wait()
 	c.retry()
 	c.fleet.Leave()
 	c.link.Close(ErrClosed)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/levee/levee/internal/ref"
 	"github.com/levee/levee/internal/store"
@@ -19,6 +20,8 @@ const (
 	maxTargets = 2000
 	// writeLanes is how many groups of writes may wait for the fleet at once.
 	writeLanes = 2
+	// slowMember is how long a group keeps its lane while it does.
+	slowMember = 25 * time.Millisecond
 )
 
 // Write runs fn, which changes the database, and then invalidates refs as [Client.Invalidate] does.
@@ -100,9 +103,12 @@ func (c *Client) invalidate(ctx context.Context, targets []ref.Target) (err erro
 	}
 
 	<-c.probed
+	done := c.send(targets)
 	select {
-	case err = <-c.send(targets):
+	case err = <-done:
 	case <-ctx.Done():
+		c.writers.Add(1) // it goes on without its caller, and Close waits for that too
+		c.pool.Go(func() { <-done; c.writers.Done() })
 		c.drop(targets)
 		err = context.Cause(ctx)
 	}
@@ -139,52 +145,53 @@ func (w *write) size() (bytes int) {
 	return bytes
 }
 
-// sendParts delivers the next part of each write.
+// sendParts delivers the next part of each write. It goes from the outside in: memory is dropped after Redis,
+// or a read in between would bring the old entry back. It is dropped even if Redis failed, since reads then
+// go past that shard.
 func (c *Client) sendParts(writes []*write) {
-	targets := writes[0].part()
-	if len(writes) > 1 {
-		targets = make([]ref.Target, 0, len(writes))
-		for _, w := range writes {
-			targets = append(targets, w.part()...)
-		}
-	}
-	errs, repeats := c.deliver(targets)
+	var targets []ref.Target
 	for _, w := range writes {
-		n := len(w.part())
-		if errs != nil {
-			w.err, errs = cmp.Or(w.err, cmp.Or(errs[:n]...)), errs[n:]
-		}
-		if w.sent, w.repeats = w.sent+n, max(w.repeats, repeats); w.sent == len(w.targets) {
-			w.sent, w.round = 0, w.round+1
-		}
-		if w.round <= w.repeats {
-			c.writes.Add(w)
-			continue
-		}
-		if w.err != nil {
-			c.backlog.Add(w.targets...) // all of them, since one's value may be made from another's
-		}
-		w.done <- w.err
+		targets = append(targets, w.part()...)
 	}
-}
-
-// deliver goes from the outside in. Memory is dropped after Redis, or a read in between would bring the
-// old entry back; and it is dropped even if Redis failed, since reads then go past that shard.
-// errs is nil if all was confirmed, and otherwise says for each target why not.
-func (c *Client) deliver(targets []ref.Target) (errs []error, repeats int) {
-	// This instance's filters must have the keys from before its log has them. They are told again by drop,
+	// This instance's filters must have the keys before its log has them. drop tells them again,
 	// in case one was downloaded in between.
 	c.announce(targets)
 	record := ref.Encode(targets)
 	deletion := store.Delete(c.link, targets)
 	publication := c.fleet.Publish(record, deletion.Start()...)
-	errs = deletion.Finish()
+	undeleted := deletion.Finish()
 	c.history.Add(c.clock.Now(), record)
-	repeats = c.drop(targets)
+	repeats := c.drop(targets)
 
-	asked, err := publication.Wait()
-	if err != nil {
-		errs = slices.Repeat([]error{err}, len(targets))
+	confirm := func(writes []*write) {
+		asked, unpublished := publication.Wait()
+		for _, w := range writes {
+			if n := len(w.part()); undeleted != nil {
+				w.err, undeleted = cmp.Or(w.err, cmp.Or(undeleted[:n]...)), undeleted[n:]
+			}
+			w.err, w.repeats = cmp.Or(w.err, unpublished), max(w.repeats, repeats, asked)
+			c.advance(w)
+		}
 	}
-	return errs, max(repeats, asked)
+	if publication.DoneWithin(slowMember) {
+		confirm(writes)
+		return
+	}
+	writes = slices.Clone(writes) // the next writes should not wait to be heard by the living
+	c.pool.Go(func() { confirm(writes) })
+}
+
+// advance sends a write's next part, or ends it.
+func (c *Client) advance(w *write) {
+	if w.sent += len(w.part()); w.sent == len(w.targets) {
+		w.sent, w.round = 0, w.round+1
+	}
+	if w.round <= w.repeats {
+		c.writes.Add(w)
+		return
+	}
+	if w.err != nil {
+		c.backlog.Add(w.targets...) // all of them, since one's value may be made from another's
+	}
+	w.done <- w.err
 }

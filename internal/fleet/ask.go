@@ -26,7 +26,7 @@ func (f *Fleet) Members() ([]string, error) {
 // Ask puts a question to members, and returns by member the answers that came within a Period.
 func (f *Fleet) Ask(ctx context.Context, members []string, question string) (map[string]Reply, error) {
 	c := f.newCall()
-	defer f.endCall(c)
+	defer c.end()
 	bodies := make(map[string]string, len(members))
 	deadlines := make(map[string]time.Time, len(members))
 	for _, member := range members {
@@ -36,5 +36,6 @@ func (f *Fleet) Ask(ctx context.Context, members []string, question string) (map
 	if err := f.send(kindAsk, bodies); err != nil {
 		return nil, err
 	}
-	return c.wait(ctx, deadlines), ctx.Err()
+	c.wait(ctx, deadlines, Period)
+	return c.end(), ctx.Err()
 }

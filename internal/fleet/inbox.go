@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -90,10 +89,12 @@ func (f *Fleet) newCall() *call {
 	return c
 }
 
-func (f *Fleet) endCall(c *call) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.calls, c.id)
+// end stops collecting, and returns the replies.
+func (c *call) end() map[string]Reply {
+	c.fleet.mu.Lock()
+	defer c.fleet.mu.Unlock()
+	delete(c.fleet.calls, c.id)
+	return c.replies
 }
 
 func (f *Fleet) reply(id, member, body string) {
@@ -109,33 +110,42 @@ func (f *Fleet) reply(id, member, body string) {
 	}
 }
 
-// wait returns the replies once each member has given one or passed its deadline, or ctx has ended.
-func (c *call) wait(ctx context.Context, deadlines map[string]time.Time) map[string]Reply {
-	if len(deadlines) == 0 {
-		return nil
-	}
-	timer := time.NewTimer(Period)
-	defer timer.Stop()
-	for {
-		var left time.Duration
-		c.fleet.mu.Lock()
-		for member, deadline := range deadlines {
-			if _, replied := c.replies[member]; replied {
-				delete(deadlines, member)
-			} else {
-				left = max(left, time.Until(deadline))
-			}
+// wait waits until each member has replied or passed its deadline, and reports whether that came
+// within limit and before ctx ended. It takes the members that have replied out of deadlines.
+func (c *call) wait(ctx context.Context, deadlines map[string]time.Time, limit time.Duration) bool {
+	var timer *time.Timer
+	for end := time.Now().Add(limit); ; {
+		left := c.left(deadlines)
+		if left == 0 {
+			return true
 		}
-		if left == 0 || ctx.Err() != nil {
-			defer c.fleet.mu.Unlock()
-			return maps.Clone(c.replies)
+		if left = min(left, time.Until(end)); left <= 0 || ctx.Err() != nil {
+			return false
 		}
-		c.fleet.mu.Unlock()
-		timer.Reset(left)
+		if timer == nil {
+			timer = time.NewTimer(left)
+			defer timer.Stop()
+		} else {
+			timer.Reset(left)
+		}
 		select {
 		case <-c.news:
 		case <-timer.C:
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (c *call) left(deadlines map[string]time.Time) (left time.Duration) {
+	now := time.Now()
+	c.fleet.mu.Lock()
+	defer c.fleet.mu.Unlock()
+	for member, deadline := range deadlines {
+		if _, replied := c.replies[member]; replied {
+			delete(deadlines, member)
+		} else {
+			left = max(left, deadline.Sub(now))
+		}
+	}
+	return left
 }

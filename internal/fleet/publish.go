@@ -43,10 +43,15 @@ func (f *Fleet) Publish(record string, first ...*link.Call) Publication {
 	return p
 }
 
+// DoneWithin waits up to limit, and reports whether Wait would now return at once.
+func (p Publication) DoneWithin(limit time.Duration) bool {
+	return time.Until(p.holdEnds) <= 0 && p.call.wait(context.Background(), p.deadlines, limit)
+}
+
 // Wait returns once no other member can serve what the record names, with the most repeats that any asked for.
 func (p Publication) Wait() (repeats int, err error) {
-	defer p.call.fleet.endCall(p.call)
-	for _, ack := range p.call.wait(context.Background(), p.deadlines) {
+	p.call.wait(context.Background(), p.deadlines, 2*Period) // no deadline is that far off
+	for _, ack := range p.call.end() {
 		repeats = max(repeats, ackRepeats(ack.Body))
 	}
 	time.Sleep(time.Until(p.holdEnds))
