@@ -43,7 +43,7 @@ func newStage[K comparable, V any](c *Client, trip func([]*flight[K, V], bool), 
 	return s
 }
 
-// run is Add, except that if the stage is idle and the trip is quick, it makes the trip on this goroutine.
+// run is Add, except that if the stage is quiet and the trip is quick, it makes the trip on this goroutine.
 func (s *stage[K, V]) run(flights ...*flight[K, V]) {
 	if len(flights) == 0 {
 		return

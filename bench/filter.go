@@ -24,7 +24,7 @@ type filter struct {
 	bytes int
 }
 
-// leveeFilter is the filter as a cache uses it: a probe formats the key as text and hashes that.
+// leveeFilter is the filter as a cache uses it, with the cache's hash of a key.
 func leveeFilter(n int64) filter {
 	text, _ := keys.For[int64]() // neither this nor Hash fails for an integer
 	var builder bloom.Builder

@@ -56,19 +56,19 @@ func (g *Group[T]) Add(items ...T) {
 		return
 	}
 	g.mu.Lock()
-	if g.running > 0 {
+	if g.head < len(g.queue) {
 		g.crowded = crowdedTrips
 	}
 	g.queue = append(g.queue, items...)
 	g.dispatch()
 }
 
-// Borrow takes a lane for a trip that the caller makes itself, if the group is idle and has been quiet.
+// Borrow takes a lane for a trip that the caller makes itself, if one is free and the group has been quiet.
 // Return gives it back.
 func (g *Group[T]) Borrow() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.running > 0 || g.crowded > 0 {
+	if g.crowded > 0 || g.head < len(g.queue) || g.running >= g.Lanes() {
 		return false
 	}
 	g.running++

@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"sync"
 	"unsafe"
-
-	"github.com/zeebo/xxh3"
 )
 
 // Codec turns keys of type K into text. It is safe for concurrent use.
@@ -72,8 +70,7 @@ func (c *Codec[K]) Append(dst []byte, key K) ([]byte, error) {
 				return dst, err
 			}
 		default:
-			var buf digits
-			text = append(text, buf.format(s.scalar, p)...)
+			text = appendInteger(text, s.scalar, p)
 		}
 	}
 	if len(text)-len(dst) > MaxLen {
@@ -94,8 +91,7 @@ func (c *Codec[K]) Hash(key K) (uint64, error) {
 		}
 		return Hash(text), nil
 	default:
-		var buf digits
-		return xxh3.Hash(buf.format(c.only, unsafe.Pointer(&key))), nil
+		return hashInteger(integerAt(c.only, unsafe.Pointer(&key))), nil
 	}
 }
 
@@ -105,7 +101,7 @@ func (c *Codec[K]) hashParts(key K) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return xxh3.Hash(text), nil
+	return Hash(unsafe.String(unsafe.SliceData(text), len(text))), nil
 }
 
 func (c *Codec[K]) appendMarshaled(dst []byte, key K, i int) (_ []byte, err error) {

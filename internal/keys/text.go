@@ -12,8 +12,6 @@ package keys
 import (
 	"fmt"
 	"strings"
-
-	"github.com/zeebo/xxh3"
 )
 
 // MaxLen is the longest text of a key, in bytes.
@@ -25,9 +23,6 @@ var ErrTooLong = fmt.Errorf("key is longer than %d bytes", MaxLen)
 const separator = ':'
 
 var unescaper = strings.NewReplacer("%25", "%", "%3A", ":")
-
-// Hash returns the hash of a key's text. It is the same in every process.
-func Hash(text string) uint64 { return xxh3.HashString(text) }
 
 // Join returns the text of a key with these parts.
 func Join(parts ...string) string {
