@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,11 +35,16 @@ type relay struct {
 	unconfirmed map[int64]bool
 	retryAt     time.Time
 	flood       flood
+
+	life       context.Context // of the deliveries, which may outlast a pass
+	deliveries sync.WaitGroup
+	slow       []slowDelivery
 }
 
 // Relay delivers rows until ctx ends, and then returns nil, or until the client closes.
 func (b *Box) Relay(ctx context.Context) error {
-	r := relay{Box: b, unconfirmed: make(map[int64]bool)}
+	r := relay{Box: b, unconfirmed: make(map[int64]bool), life: ctx}
+	defer r.deliveries.Wait()
 	failing := false
 	for {
 		began := time.Now()
@@ -78,6 +84,9 @@ func (r *relay) pass(ctx context.Context) (behind bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	if err := r.Client.Invalidate(ctx); err != nil { // naming nothing, it fails only on a closed client
+		return false, err
+	}
+	if err := r.collect(ctx); err != nil {
 		return false, err
 	}
 	var lowest, highest int64
@@ -123,7 +132,8 @@ func (r *relay) drain(ctx context.Context, ids span, claim bool) (more bool, err
 		full := len(rows) == batchRows
 		ids.upTo = max(rows[len(rows)-1].ID, math.MinInt64+1) - 1
 
-		confirmed := r.deliver(ctx, slices.DeleteFunc(rows, func(row Row) bool { return r.unconfirmed[row.ID] }))
+		rows = slices.DeleteFunc(rows, func(row Row) bool { return r.unconfirmed[row.ID] || r.underWay(row.ID) })
+		confirmed := r.deliver(ctx, rows)
 		if err := r.remove(ctx, confirmed); err != nil || !full {
 			return false, err
 		}
@@ -174,7 +184,10 @@ func (r *relay) deliver(ctx context.Context, rows []Row) (confirmed []int64) {
 			}
 		}
 	}
-	err := r.invalidate(ctx, targets)
+	finished, err := r.start(rows, targets)
+	if !finished {
+		return nil
+	}
 	if err == nil {
 		return idsOf(rows)
 	}

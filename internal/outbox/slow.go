@@ -1,0 +1,62 @@
+package outbox
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/levee/levee/internal/ref"
+)
+
+// maxSlow covers the second for which an instance that was killed holds up every confirmation.
+const maxSlow = 16
+
+// A slowDelivery is a batch that the living instances have had, and whose confirmation is still to come.
+// The relay goes on to newer rows meanwhile.
+type slowDelivery struct {
+	ids  map[int64]bool
+	done chan error
+}
+
+// start invalidates the targets of rows. If that takes more than a Poll, it leaves it to collect.
+func (r *relay) start(rows []Row, targets []ref.Target) (finished bool, err error) {
+	done := make(chan error, 1)
+	r.deliveries.Go(func() { done <- r.invalidate(r.life, targets) })
+	var patience <-chan time.Time
+	if len(r.slow) < maxSlow {
+		patience = time.After(r.Poll)
+	}
+	select {
+	case err := <-done:
+		return true, err
+	case <-patience:
+	}
+	slow := slowDelivery{make(map[int64]bool, len(rows)), done}
+	for _, row := range rows {
+		slow.ids[row.ID] = true
+	}
+	r.slow = append(r.slow, slow)
+	return false, nil
+}
+
+func (r *relay) underWay(id int64) bool {
+	return slices.ContainsFunc(r.slow, func(slow slowDelivery) bool { return slow.ids[id] })
+}
+
+// collect deletes the rows of the slow deliveries that have been confirmed. Those of one that failed are read again.
+func (r *relay) collect(ctx context.Context) error {
+	var confirmed []int64
+	r.slow = slices.DeleteFunc(r.slow, func(slow slowDelivery) bool {
+		select {
+		case err := <-slow.done:
+			if err == nil {
+				confirmed = slices.AppendSeq(confirmed, maps.Keys(slow.ids))
+			}
+			return true
+		default:
+			return false
+		}
+	})
+	return r.remove(ctx, confirmed)
+}
