@@ -2,6 +2,7 @@ package rollback
 
 import (
 	"sync"
+	"time"
 
 	"github.com/levee/levee/internal/clock"
 	"github.com/levee/levee/internal/ref"
@@ -10,6 +11,7 @@ import (
 const (
 	maxHistory     = 4 << 20 // bytes
 	recordOverhead = 32
+	maxAge         = 2 * time.Minute // several times what a failover takes
 )
 
 // A History remembers the fleet's latest invalidations.
@@ -43,7 +45,7 @@ func (h *History) Add(at clock.Time, record string) {
 	defer h.mu.Unlock()
 	h.records = append(h.records, dated{at, record})
 	h.bytes += len(record) + recordOverhead
-	for h.bytes > maxHistory {
+	for h.bytes > maxHistory || len(h.records) > 0 && at.Sub(h.records[0].at) > maxAge {
 		oldest := h.records[0]
 		h.records[0] = dated{}
 		h.records = h.records[1:]

@@ -25,4 +25,8 @@ func TestHistoryKnowsWhatItHasLost(t *testing.T) {
 	assert.True(t, h.Covers(21))
 	assert.Len(t, h.Since(21), 2)
 	assert.Len(t, h.Since(40), 1)
+
+	h.Add(clock.Time(41).Add(maxAge), ref.Encode([]ref.Target{{Kind: ref.Tag}}))
+	assert.Len(t, h.Since(clock.Never), 1, "old records go too")
+	assert.False(t, h.Covers(40))
 }
