@@ -16,16 +16,15 @@ const window = 1000
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	values := make(map[K]V, len(keys))
 	err := c.readMany(ctx, keys, forCaller, func(r *request[K, V]) error {
-		c.conclude(r)
-		var value V
-		switch err := c.deliver(r, &value); err { //nolint:errorlint // a loader's error may wrap "not found"
-		case nil:
-			values[r.key] = value
-		case c.errNotFound:
-		default:
-			return err
+		if c.conclude(r); r.err == c.errNotFound { //nolint:errorlint // this very value, and no other failure
+			return nil
 		}
-		return nil
+		var value V
+		err := c.deliver(r, &value)
+		if err == nil {
+			values[r.key] = value
+		}
+		return err
 	})
 	return values, err
 }

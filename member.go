@@ -75,7 +75,7 @@ func (c *Client) worthRetrying() bool {
 }
 
 func (c *Client) retry() {
-	c.backlog.Retry(func(targets []ref.Target) { <-c.send(targets) })
+	c.backlog.Retry(func(targets []ref.Target) { <-c.send(targets).done })
 }
 
 func (c *Client) leave() {

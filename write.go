@@ -103,12 +103,13 @@ func (c *Client) invalidate(ctx context.Context, targets []ref.Target) (err erro
 	}
 
 	<-c.probed
-	done := c.send(targets)
+	w := c.send(targets)
 	select {
-	case err = <-done:
+	case <-w.done:
+		err = w.err
 	case <-ctx.Done():
 		c.writers.Add(1) // it goes on without its caller, and Close waits for that too
-		c.pool.Go(func() { <-done; c.writers.Done() })
+		c.pool.Go(func() { <-w.done; c.writers.Done() })
 		c.drop(targets)
 		err = context.Cause(ctx)
 	}
@@ -126,14 +127,14 @@ type write struct {
 	round   int
 	repeats int // see Client.drop
 	err     error
-	done    chan error
+	done    chan struct{}
 }
 
-// send invalidates targets throughout the fleet. If that fails, they are in the backlog when it says so.
-func (c *Client) send(targets []ref.Target) <-chan error {
-	w := &write{targets: targets, done: make(chan error, 1)}
+// send invalidates targets throughout the fleet. If that fails, they are in the backlog by the time it is done.
+func (c *Client) send(targets []ref.Target) *write {
+	w := &write{targets: targets, done: make(chan struct{})}
 	c.writes.Add(w)
-	return w.done
+	return w
 }
 
 func (w *write) part() []ref.Target { return w.targets[w.sent:min(w.sent+maxTargets, len(w.targets))] }
@@ -193,5 +194,5 @@ func (c *Client) advance(w *write) {
 	if w.err != nil {
 		c.backlog.Add(w.targets...) // all of them, since one's value may be made from another's
 	}
-	w.done <- w.err
+	close(w.done)
 }
