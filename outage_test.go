@@ -63,39 +63,42 @@ func TestWriteDuringAnOutageIsNotUndone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := testenv.Redis(t)
-			f, db := newFleet(t, server), newTable(3)
+			const rows = 1000
+			f, db := newFleet(t, server), newTable(rows+1)
 			writer, late := f.behindProxy(server)
 			clients := []*levee.Client{writer, f.open(impatient)}
 			var caches []*levee.Cache[int, int]
 			for _, client := range clients {
 				caches = append(caches, newCache(t, client, db.config()))
-				require.NoError(t, caches[len(caches)-1].Warm(t.Context(), ids(1, 2), nil))
+				require.NoError(t, caches[len(caches)-1].Warm(t.Context(), ids(1, rows), nil))
 			}
 			require.NoError(t, server.Admin().Save(t.Context()).Err())
 
 			o := plan(t, server)
 			late.Cut()
 			o.begin()
-			db.set(1, 2)
-			db.set(2, 2)
-			require.ErrorIs(t, caches[0].Invalidate(t.Context(), 1, 2), levee.ErrPending)
+			for id := 1; id <= rows; id++ {
+				db.set(id, 2)
+			}
+			require.ErrorIs(t, caches[0].Invalidate(t.Context(), ids(1, rows)...), levee.ErrPending)
 			requireRead(t, caches[0], 1, 2)
-			requireRead(t, caches[1], 3, 1)
+			requireRead(t, caches[1], rows+1, 1)
 			time.Sleep(time.Second)
 			requireRead(t, caches[1], 1, 2)
 
-			// Redis is back for the reader a little sooner than for the writer. Row 2 is still in its memory.
+			// Redis is back for the reader sooner than for the writer. Each read is of another row,
+			// whose old value is still in Redis and in the reader's memory.
 			o.end()
-			time.AfterFunc(200*time.Millisecond, late.Restore)
+			time.AfterFunc(500*time.Millisecond, late.Restore)
+			id := 0
 			eventually(t, func() bool {
-				for _, cache := range caches {
-					requireRead(t, cache, 1, 2)
-				}
+				id = id%(rows-1) + 1
+				requireRead(t, caches[1], id, 2)
+				time.Sleep(5 * time.Millisecond)
 				return healthy(clients[0]) && healthy(clients[1])
 			})
 			for _, cache := range caches {
-				requireRead(t, cache, 1, 2)
-				requireRead(t, cache, 2, 2)
+				requireRead(t, cache, rows, 2)
 			}
 			assert.Positive(t, f.logs.count("out of reach"))
 			assert.Positive(t, f.logs.count("Redis is back"))
