@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"slices"
 )
@@ -46,18 +47,35 @@ func (l *Link) Survey() {
 			return
 		}
 	}
-	l.layout.Store(l.survey(old))
+	next, erratic := l.survey(old, 1)
+	if erratic {
+		next, _ = l.survey(old, 40)
+	}
+	l.layout.Store(next)
 }
 
-func (l *Link) survey(old *layout) *layout {
-	next := &layout{bySlot: make([]*Shard, clusterSlots)}
+// primary returns the address that go-redis has for a slot's primary, or "".
+func (l *Link) primary(slotTag string) string {
+	if client, err := l.cluster.MasterForKey(l.ctx, slotTag); err == nil {
+		return client.Options().Addr
+	}
+	return ""
+}
+
+// survey asks again about each slot that seems to have moved. Redis 8 does not list a failed primary's slots,
+// and go-redis names a random node for those. Given to living shards, they would take those down too.
+func (l *Link) survey(old *layout, confirmations int) (next *layout, erratic bool) {
+	next = &layout{bySlot: make([]*Shard, clusterSlots)}
 	var shard *Shard
 	for slot := clusterSlots - 1; slot >= 0; slot-- {
 		tag := SlotTag(slot)
-		addr := "a failed primary"
-		if primary, err := l.cluster.MasterForKey(l.ctx, tag); err == nil {
-			addr = primary.Options().Addr
+		addr, known := l.primary(tag), old.shard(slot).Addr
+		for n := 0; n < confirmations && addr != known && addr != ""; n++ {
+			if l.primary(tag) != addr {
+				addr, erratic = "", true
+			}
 		}
+		addr = cmp.Or(addr, known)
 		if shard == nil || shard.Addr != addr {
 			if shard = find(next.shards, addr); shard == nil {
 				if shard = find(old.shards, addr); shard == nil {
@@ -69,7 +87,7 @@ func (l *Link) survey(old *layout) *layout {
 		}
 		next.bySlot[slot] = shard
 	}
-	return next
+	return next, erratic
 }
 
 func find(shards []*Shard, addr string) *Shard {

@@ -2,10 +2,8 @@
 package memory
 
 import (
-	"math"
 	"sync/atomic"
 
-	"github.com/maypok86/otter/v2"
 	"github.com/puzpuzpuz/xsync/v4"
 
 	"github.com/levee/levee/internal/clock"
@@ -45,7 +43,7 @@ const (
 // a key, so otter, which decides what to keep, holds it under that. Keys that share a text are one entry.
 type Tier[K comparable, V any] struct {
 	byKey  *xsync.Map[K, *Item[V]]
-	byText *otter.Cache[string, held[K, V]]
+	byText policy
 
 	// Telling otter of a hit costs several times the lookup, and it learns nothing from the millionth.
 	// So an item reports a hit only while it has credit, which all items earn as new ones push in.
@@ -56,6 +54,7 @@ type Tier[K comparable, V any] struct {
 }
 
 type held[K comparable, V any] struct {
+	tier *Tier[K, V]
 	key  K
 	item *Item[V]
 }
@@ -65,20 +64,18 @@ func New[K comparable, V any](bytes int64, spawn func(func())) *Tier[K, V] {
 	if bytes <= 0 {
 		return nil
 	}
-	t := &Tier[K, V]{byKey: xsync.NewMap[K, *Item[V]](), bytesPerCredit: max(1, bytes/creditsPerChurn)}
-	t.byText = otter.Must(&otter.Options[string, held[K, V]]{
-		MaximumWeight:    uint64(bytes),
-		Weigher:          func(_ string, h held[K, V]) uint32 { return uint32(min(h.item.Bytes, math.MaxInt32)) },
-		OnAtomicDeletion: func(e otter.DeletionEvent[string, held[K, V]]) { t.unlist(e.Value) },
-		Executor:         spawn,
-	})
-	return t
+	return &Tier[K, V]{
+		byKey:          xsync.NewMap[K, *Item[V]](),
+		byText:         newPolicy(bytes, spawn),
+		bytesPerCredit: max(1, bytes/creditsPerChurn),
+	}
 }
 
-// unlist runs under otter's lock of the text, so Drop can't return between the two maps' deletions.
-func (t *Tier[K, V]) unlist(h held[K, V]) {
+func (h *held[K, V]) bytes() int { return h.item.Bytes }
+
+func (h *held[K, V]) unlist() {
 	h.item.Expires.Store(clock.Never)
-	t.byKey.Compute(h.key, func(listed *Item[V], _ bool) (*Item[V], xsync.ComputeOp) {
+	h.tier.byKey.Compute(h.key, func(listed *Item[V], _ bool) (*Item[V], xsync.ComputeOp) {
 		if listed == h.item {
 			return nil, xsync.DeleteOp
 		}
@@ -102,13 +99,16 @@ func (t *Tier[K, V]) Get(key K) *Item[V] {
 	return it
 }
 
-// Peek returns the item held for the key with the given text, or nil, without counting that as a use.
+// Peek returns the item held for the key with the given text, or nil.
 func (t *Tier[K, V]) Peek(text string) *Item[V] {
 	if t == nil {
 		return nil
 	}
-	entry, _ := t.byText.GetEntryQuietly(text)
-	return entry.Value.item
+	found, _ := t.byText.GetIfPresent(text)
+	if h, ok := found.(*held[K, V]); ok {
+		return h.item
+	}
+	return nil
 }
 
 // Put holds it for key.
@@ -119,7 +119,7 @@ func (t *Tier[K, V]) Put(key K, it *Item[V]) {
 	t.credit.Store(uint32(t.put.Add(int64(it.Bytes)) / t.bytesPerCredit))
 	it.reported.Store(t.credit.Load() - maxCredit)
 	t.byKey.Store(key, it) // first, so that its eviction finds it
-	t.byText.Set(it.Text, held[K, V]{key, it})
+	t.byText.Set(it.Text, &held[K, V]{t, key, it})
 }
 
 // Drop forgets the key that has the given text.
