@@ -81,9 +81,17 @@ func (w *world) count(table string) (n int) {
 	return n
 }
 
+// awaitRows is patient for as long as the outbox shrinks: under the race detector SQLite deletes slowly.
 func (w *world) awaitRows(n int) {
 	w.t.Helper()
-	await(w.t, fmt.Sprintf("the outbox has %d rows", n), func() bool { return w.count("levee_outbox") == n })
+	for left := w.count("levee_outbox"); left != n; {
+		before := left
+		await(w.t, fmt.Sprintf("the outbox has %d rows", n), func() bool {
+			time.Sleep(time.Duration(left) * 5 * time.Microsecond) // counting many rows would starve the relay
+			left = w.count("levee_outbox")
+			return left == n || left < before
+		})
+	}
 }
 
 // insertShops inserts shops 3 to n in one statement.
