@@ -37,10 +37,10 @@ type Cache[K comparable, V any] struct {
 	lag     *lag.Tracker // nil without Config.SourceLag
 	fills   *stage[K, V]
 
-	nesting    atomic.Int32 // how many levels of caches its loaders have read
+	nesting    nesting
 	entryBytes atomic.Int64 // the largest entry seen lately, to bound the size of a reply
 	counts     cacheCounts
-	warnings   struct{ foreign, oversize, forgotten, unannounced rate.Sometimes }
+	warnings   struct{ foreign, oversize, deep, forgotten, unannounced rate.Sometimes }
 
 	errNotFound error
 }
@@ -86,7 +86,7 @@ func newCache[K comparable, V any](client *Client, config Config[K, V]) (*Cache[
 		return nil, err
 	}
 	w := &c.warnings
-	for _, warning := range []*rate.Sometimes{&w.foreign, &w.oversize, &w.forgotten, &w.unannounced} {
+	for _, warning := range []*rate.Sometimes{&w.foreign, &w.oversize, &w.deep, &w.forgotten, &w.unannounced} {
 		warning.Interval = time.Minute
 	}
 

@@ -11,9 +11,9 @@ type scope struct {
 	bypass bool
 	recent bool // see RecentlyWritten
 
-	nesting *atomic.Int32 // of the cache whose loader this is
-	batch   bool          // it loads several keys
-	turn    sync.Mutex    // keeps its direct loads, which run in its slot of the gate, to one at a time
+	sources *sources   // nil under Bypass
+	batch   bool       // it loads several keys
+	turn    sync.Mutex // keeps its direct loads, which run in its slot of the gate, to one at a time
 }
 
 type scopeKey struct{}

@@ -17,7 +17,7 @@ func (c *Cache[K, V]) loadDirectly(requests []*request[K, V]) {
 	if outer := first.scope; !outer.bypass {
 		outer.turn.Lock()
 		defer outer.turn.Unlock()
-		ctx = context.WithValue(ctx, scopeKey{}, &scope{recent: c.lag != nil, nesting: outer.nesting, batch: true})
+		ctx = context.WithValue(ctx, scopeKey{}, &scope{recent: c.lag != nil, sources: outer.sources, batch: true})
 	}
 	size := 1
 	if first.load == nil && c.config.LoadMany != nil {

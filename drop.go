@@ -7,15 +7,12 @@ import (
 	"github.com/levee/levee/internal/ref"
 )
 
-// maxNesting bounds the repeats that loaders which read caches can ask for.
-const maxNesting = 4
-
 // drop applies an invalidation to this instance, and returns how many times its writer must repeat it.
 //
 // The writer deletes in Redis before this instance hears of it. A load that began in between has a valid
 // lease, and so may have filled. That is harmless if it read the database, but not if it read:
 //
-//   - another cache, whose copy in memory was not dropped yet. Each repeat clears one level of such nesting;
+//   - another cache: see nest.go;
 //   - a replica, not knowing yet that its result must be short-lived. At the repeat every instance knows.
 func (c *Client) drop(targets []ref.Target) (repeats int) {
 	c.lastWrite.Store(c.clock.Now()) // before the caches are listed, for one that is being made
@@ -25,9 +22,8 @@ func (c *Client) drop(targets []ref.Target) (repeats int) {
 			concerned = append(concerned, cache)
 		}
 	}
-	// Only now: a loader notes its nesting before it reads, so one that read anything dropped above has.
 	for _, cache := range concerned {
-		repeats = max(repeats, cache.repeats())
+		repeats = max(repeats, cache.finishDrop(targets))
 	}
 	return repeats
 }
@@ -57,20 +53,15 @@ func (c *Cache[K, V]) drop(targets []ref.Target) (concerned bool) {
 	return concerned
 }
 
-func (c *Cache[K, V]) repeats() int {
-	if c.lag != nil {
-		return int(c.nesting.Load()) + 1
+// finishDrop follows the drops in all caches, and returns the repeats that this one needs.
+func (c *Cache[K, V]) finishDrop(targets []ref.Target) (repeats int) {
+	if c.nesting.Load() > 0 {
+		c.drop(targets) // a load may have begun after the first drop, and read a cache whose turn had not come
 	}
-	return int(c.nesting.Load())
-}
-
-// nestIn notes that the loader whose scope is s reads this cache.
-func (c *Cache[K, V]) nestIn(s *scope) {
-	for depth := min(c.nesting.Load()+1, maxNesting); ; {
-		if known := s.nesting.Load(); known >= depth || s.nesting.CompareAndSwap(known, depth) {
-			return
-		}
+	if repeats = int(c.nesting.Load()); c.lag != nil {
+		repeats++
 	}
+	return repeats
 }
 
 // announce tells the filters of keys that may now exist.

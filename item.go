@@ -74,12 +74,14 @@ func (c *Cache[K, V]) encode(f *flight[K, V], entry *store.Entry, value *V, now 
 // newItem decodes an entry. Another release may have written it, so this cache's own settings bound its dates.
 func (c *Cache[K, V]) newItem(f *flight[K, V], entry *store.Entry, now clock.Time) (*memory.Item[V], error) {
 	it := &memory.Item[V]{
-		Checked: f.started,
-		Guard:   f.guard,
-		Found:   entry.Found,
-		Loaded:  min(c.client.clock.Local(entry.Loaded), now),
-		Text:    f.text,
-		Payload: entry.Payload,
+		Checked:   f.started,
+		Guard:     f.guard,
+		Found:     entry.Found,
+		Depth:     entry.Depth,
+		Unsettled: entry.Unsettled(),
+		Loaded:    min(c.client.clock.Local(entry.Loaded), now),
+		Text:      f.text,
+		Payload:   entry.Payload,
 	}
 	ttl, stale := c.config.TTL, c.config.ServeStale
 	if !entry.Found {
@@ -89,7 +91,7 @@ func (c *Cache[K, V]) newItem(f *flight[K, V], entry *store.Entry, now clock.Tim
 	}
 	ttl = min(ttl, entry.TTL)
 	it.Fresh = it.Loaded.Add(ttl)
-	if entry.Lead == 0 { // it may be from a replica that lagged, so it must not be drawn out
+	if it.Unsettled { // it must not be drawn out
 		it.Expires.Store(it.Fresh)
 		it.RefreshAt.Store(it.Fresh)
 	} else {

@@ -22,7 +22,7 @@ func (c *Cache[K, V]) submit(flights []*flight[K, V]) {
 // load runs in a slot of the gate. It may outlive its timeout, and so writes nothing to the flights.
 func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) ([]outcome[V], error) {
 	began := c.client.clock.Now()
-	own := &scope{nesting: &c.nesting, batch: len(flights) > 1}
+	own := &scope{sources: &sources{of: &c.nesting, began: began, settles: clock.Forever}, batch: len(flights) > 1}
 	keys := make([]K, len(flights))
 	var settles []clock.Time
 	for i, f := range flights {
@@ -44,8 +44,9 @@ func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) ([]outc
 	for i, f := range flights {
 		entry := c.newEntry(rows[i].found, began, now)
 		if settles != nil && settles[i] > began {
-			entry.TTL, entry.Lead = min(entry.TTL, settles[i].Sub(began)), 0
+			entry.Unsettle(settles[i].Sub(began))
 		}
+		c.inherit(&entry, own.sources)
 		outcomes[i] = c.encode(f, &entry, &rows[i].value, now)
 	}
 	return outcomes, nil
@@ -153,8 +154,7 @@ func (c *Cache[K, V]) fill(flights []*flight[K, V], quick bool) {
 	now := c.client.clock.Now()
 	fills := make([]store.Fill, len(flights))
 	for i, f := range flights {
-		// The lease check would refuse a voided flight too, unless a late copy of its claim has taken the lease anew.
-		fills[i] = store.Fill{Ticket: &f.ticket, Failed: f.err != nil || f.voided.Load()}
+		fills[i] = store.Fill{Ticket: &f.ticket, Failed: !c.mayFill(f, now)}
 		if !fills[i].Failed {
 			fills[i].Entry, fills[i].Life = f.entry, f.item.Expires.Load().Sub(now)
 		}
@@ -176,4 +176,10 @@ func (c *Cache[K, V]) fill(flights []*flight[K, V], quick bool) {
 	if waiting != nil {
 		c.client.fleet.Wake(waiting)
 	}
+}
+
+// mayFill covers what the lease does not. An overtaken flight still has one if it took it after the delete,
+// and a value made from other caches counts on a repeat, which only a member can ask for.
+func (c *Cache[K, V]) mayFill(f *flight[K, V], now clock.Time) bool {
+	return f.err == nil && !f.voided.Load() && f.guard.Valid() && (f.item.Depth == 0 || c.client.trust.Holds(now))
 }

@@ -137,13 +137,13 @@ func (c *Cache[K, V]) start(r *request[K, V]) {
 		r.tier = atKeyCheck
 		return
 	}
-	if r.scope = scopeOf(r.ctx); r.scope != nil {
-		if r.direct = r.scope.bypass; r.direct {
-			return
-		}
-		c.nestIn(r.scope)
+	r.scope = scopeOf(r.ctx)
+	if r.direct = r.scope != nil && r.scope.bypass; r.direct {
+		return
 	}
-	r.horizon = c.client.trust.Horizon(r.ctx, r.now)
+	if r.horizon = c.client.trust.Horizon(r.ctx, r.now); r.scope != nil {
+		r.nest()
+	}
 	if c.fromMemory(r) {
 		if r.now >= r.item.RefreshAt.Load() {
 			c.refreshAhead(r)
@@ -156,7 +156,7 @@ func (c *Cache[K, V]) start(r *request[K, V]) {
 			return
 		}
 	}
-	if r.direct = r.scope != nil && r.scope.batch && r.scope.nesting == &c.nesting; !r.direct {
+	if r.direct = r.scope != nil && r.scope.batch && r.scope.sources.of == &c.nesting; !r.direct {
 		c.board(r)
 	}
 }
@@ -177,6 +177,9 @@ func (c *Cache[K, V]) filterLacks(r *request[K, V]) bool {
 
 // conclude turns a failed load into a fallback, a missing row into an error, and counts the read.
 func (c *Cache[K, V]) conclude(r *request[K, V]) {
+	if r.scope != nil && !r.scope.bypass {
+		r.noteSource()
+	}
 	if r.err != nil {
 		if c.fallBack(r); r.err != nil {
 			c.counts.failed.Add(1)

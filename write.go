@@ -126,6 +126,7 @@ type write struct {
 	sent    int // of them, in this round
 	round   int
 	repeats int // see Client.drop
+	spare   int // one more, once a member has not said whether it needs any
 	err     error
 	done    chan struct{}
 }
@@ -165,12 +166,15 @@ func (c *Client) sendParts(writes []*write) {
 	repeats := c.drop(targets)
 
 	confirm := func(writes []*write) {
-		asked, unpublished := publication.Wait()
+		answers, unpublished := publication.Wait()
 		for _, w := range writes {
 			if n := len(w.part()); undeleted != nil {
 				w.err, undeleted = cmp.Or(w.err, cmp.Or(undeleted[:n]...)), undeleted[n:]
 			}
-			w.err, w.repeats = cmp.Or(w.err, unpublished), max(w.repeats, repeats, asked)
+			w.err, w.repeats = cmp.Or(w.err, unpublished), max(w.repeats, repeats, answers.Repeats)
+			if answers.Incomplete {
+				w.spare = 1
+			}
 			c.advance(w)
 		}
 	}
@@ -187,7 +191,7 @@ func (c *Client) advance(w *write) {
 	if w.sent += len(w.part()); w.sent == len(w.targets) {
 		w.sent, w.round = 0, w.round+1
 	}
-	if w.round <= w.repeats {
+	if w.round <= w.repeats+w.spare {
 		c.writes.Add(w)
 		return
 	}

@@ -60,7 +60,7 @@ var (
 
 // Handler is the instance's side of the fleet. One goroutine calls all but Answer, in the log's order.
 type Handler interface {
-	// Apply drops what another member's record names. It may ask the writer for up to 7 repeats.
+	// Apply drops what another member's record names. It may ask the writer for up to 25 repeats.
 	Apply(record string) (repeats int)
 	// Forget drops everything, because records may have been missed.
 	Forget(Gap)

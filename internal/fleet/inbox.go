@@ -21,7 +21,7 @@ const (
 )
 
 // ackMarks are the marks of an acknowledgement that asks for 0, 1, 2… repeats.
-const ackMarks = "abcdefgh"
+const ackMarks = "abcdefghijklmnopqrstuvwxyz"
 
 func ack(call uint64, repeats int) string {
 	return strconv.FormatUint(call, 10) + ackMarks[repeats:repeats+1]

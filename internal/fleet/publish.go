@@ -14,6 +14,7 @@ type Publication struct {
 	call      *call
 	err       error
 	deadlines map[string]time.Time // when each member's registration runs out
+	held      bool                 // the table is new, and members of the old one may be left
 	holdEnds  time.Time
 }
 
@@ -33,7 +34,7 @@ func (f *Fleet) Publish(record string, first ...*link.Call) Publication {
 	}
 
 	reply, now := publish.Fields(), time.Now()
-	p.holdEnds = now.Add(millis(reply.Int(0)))
+	p.held, p.holdEnds = reply.Int(0) > 0, now.Add(millis(reply.Int(0)))
 	p.deadlines = make(map[string]time.Time, len(reply)/2)
 	for i := 1; i < len(reply); i += 2 {
 		if member := reply.String(i); member != f.ID {
@@ -48,14 +49,21 @@ func (p Publication) DoneWithin(limit time.Duration) bool {
 	return time.Until(p.holdEnds) <= 0 && p.call.wait(context.Background(), p.deadlines, limit)
 }
 
-// Wait returns once no other member can serve what the record names, with the most repeats that any asked for.
-func (p Publication) Wait() (repeats int, err error) {
+// Answers is what the members said to a record.
+type Answers struct {
+	Repeats    int  // the most that any asked for
+	Incomplete bool // some member's time ran out instead
+}
+
+// Wait returns once no other member can serve what the record names.
+func (p Publication) Wait() (a Answers, err error) {
 	p.call.wait(context.Background(), p.deadlines, 2*Period) // no deadline is that far off
 	for _, ack := range p.call.end() {
-		repeats = max(repeats, ackRepeats(ack.Body))
+		a.Repeats = max(a.Repeats, ackRepeats(ack.Body))
 	}
+	a.Incomplete = len(p.deadlines) > 0 || p.held
 	time.Sleep(time.Until(p.holdEnds))
-	return repeats, p.err
+	return a, p.err
 }
 
 func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond }

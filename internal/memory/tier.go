@@ -18,6 +18,8 @@ type Item[V any] struct {
 	Guard     Guard
 	reported  atomic.Uint32 // see Tier.credit
 	Found     bool
+	Depth     uint8 // how many levels of caches went into it
+	Unsettled bool  // it may be from a replica that lagged
 	Value     V
 
 	Loaded  clock.Time // when its load began, on whichever instance

@@ -10,11 +10,11 @@ import (
 
 // What an entry's Redis key holds begins with a head, which tells it from whatever it held before:
 //
-//	value      magic 'v' loaded(8) stamp(8)   ttl lead tag-count tags… payload
-//	not found  magic 'n' loaded(8) stamp(8)   ttl lead tag-count tags…
+//	value      magic 'v' loaded(8) stamp(8)   ttl lead depth tag-count tags… payload
+//	not found  magic 'n' loaded(8) stamp(8)   ttl lead depth tag-count tags…
 //	lease      magic 'l' token(8)  stamp(8)   deadline(8) waiter-count(1) waiters…   [the entry being refreshed]
 //
-// ttl, lead and tag-count are varints, and each tag follows its length. lease.lua knows the last line too.
+// ttl, lead, depth and tag-count are varints, and each tag follows its length. lease.lua knows the last line too.
 // A release that changes the layout changes the kinds, so that each release overwrites the other's entries.
 const (
 	magic        = 0xA7 // starts no UTF-8 text
@@ -35,11 +35,18 @@ type Entry struct {
 	Loaded  int64         // when its load began, in Unix milliseconds on Redis's clock
 	TTL     time.Duration // how long after that it is fresh
 	Lead    time.Duration // how long before the end of that a read sets off a refresh
+	Depth   uint8         // how many levels of caches its loader read
 	Payload string
 
 	stamp uint64
 	tags  string
 }
+
+// Unsettle marks an entry that may be from a replica that lagged. It lasts at most ttl, and is never refreshed early.
+func (e *Entry) Unsettle(ttl time.Duration) { e.TTL, e.Lead = max(min(e.TTL, ttl), 0), 0 }
+
+// Unsettled reports whether Unsettle was called.
+func (e *Entry) Unsettled() bool { return e.Lead == 0 }
 
 // AppendHead appends all of e that comes before its payload, for the load that t stands for.
 func (t *Ticket) AppendHead(dst []byte, e Entry) []byte {
@@ -50,6 +57,7 @@ func (t *Ticket) AppendHead(dst []byte, e Entry) []byte {
 	dst = appendHead(dst, kind, uint64(e.Loaded), t.stamp)
 	dst = binary.AppendUvarint(dst, uint64(max(e.TTL, 0).Milliseconds()))
 	dst = binary.AppendUvarint(dst, uint64(e.Lead.Milliseconds()))
+	dst = binary.AppendUvarint(dst, uint64(e.Depth))
 	dst = binary.AppendUvarint(dst, uint64(len(t.Tags)))
 	for _, tag := range t.Tags {
 		dst = ref.AppendString(dst, tag)
@@ -62,7 +70,7 @@ func appendHead(dst []byte, kind byte, id, stamp uint64) []byte {
 }
 
 // Tags returns the tags that the entry was loaded with.
-func (e Entry) Tags() []string {
+func (e *Entry) Tags() []string {
 	var tags []string
 	for rest := e.tags; rest != ""; {
 		var tag string
@@ -103,12 +111,13 @@ func (e *Entry) parse(raw string) bool {
 	}
 	ttl, rest, hasTTL := ref.CutUvarint(raw[headLen:])
 	lead, rest, hasLead := ref.CutUvarint(rest)
+	depth, rest, hasDepth := ref.CutUvarint(rest)
 	count, tags, ok := ref.CutUvarint(rest)
 	for rest = tags; ok && count > 0; count-- {
 		_, rest, ok = ref.CutString(rest)
 	}
 	loaded := uint64At(raw, 2)
-	if !ok || !hasTTL || !hasLead || max(loaded, ttl, lead) > maxMillis {
+	if !ok || !hasTTL || !hasLead || !hasDepth || max(loaded, ttl, lead) > maxMillis || depth > math.MaxUint8 {
 		return false
 	}
 	*e = Entry{
@@ -116,6 +125,7 @@ func (e *Entry) parse(raw string) bool {
 		Loaded:  int64(loaded),
 		TTL:     time.Duration(ttl) * time.Millisecond,
 		Lead:    time.Duration(lead) * time.Millisecond,
+		Depth:   uint8(depth),
 		Payload: rest,
 		stamp:   uint64At(raw, 10),
 		tags:    tags[:len(tags)-len(rest)],

@@ -11,7 +11,7 @@ import (
 
 func sample() (Entry, string) {
 	ticket := Ticket{Tags: []string{"", "type:1"}, stamp: 7}
-	entry := Entry{Found: true, Loaded: 1640196639000, TTL: time.Hour, Lead: time.Minute, Payload: "row"}
+	entry := Entry{Found: true, Loaded: 1640196639000, TTL: time.Hour, Lead: time.Minute, Depth: 2, Payload: "row"}
 	return entry, string(ticket.AppendHead(nil, entry)) + entry.Payload
 }
 
@@ -37,7 +37,7 @@ func FuzzParse(f *testing.F) {
 	_, raw := sample()
 	f.Add(raw)
 	f.Add(lease(1) + raw)
-	f.Add(raw[:headLen] + "\x01\x01\xff\xff\xff\xff\xff\xff\xff\xff\x7f")
+	f.Add(raw[:headLen] + "\x01\x01\x00\xff\xff\xff\xff\xff\xff\xff\xff\x7f")
 	f.Fuzz(func(t *testing.T, raw string) {
 		got := Parse(raw)
 		require.True(t, got.HasEntry || got.Leased || got.Foreign)

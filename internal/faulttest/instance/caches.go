@@ -34,6 +34,8 @@ type caches struct {
 	bare   *cache // LoadMany, tags and no memory tier
 	brisk  *cache // no loader, and a filter that is rebuilt all the time
 	stale  *cache // served past its TTL
+	middle *cache // made from tagged, for the chained rows only
+	outer  *cache // made from middle
 }
 
 func (in *instance) openCaches() (err error) {
@@ -49,6 +51,8 @@ func (in *instance) openCaches() (err error) {
 	in.bare = open(config{Name: "bare", TTL: longTTL, LoadMany: in.loadMany, Tags: tags, LocalBytes: levee.Off})
 	in.brisk = open(config{Name: "brisk", TTL: shortTTL, Keys: in.scan})
 	in.stale = open(config{Name: "stale", TTL: shortTTL, ServeStale: serveStale, Load: in.load})
+	in.middle = open(config{Name: "middle", TTL: longTTL, Load: in.tagged.Get})
+	in.outer = open(config{Name: "outer", TTL: longTTL, Load: in.middle.Get})
 	if err != nil {
 		return err
 	}
@@ -57,6 +61,10 @@ func (in *instance) openCaches() (err error) {
 	})
 	return err
 }
+
+// chained returns the nearest row that is read through a chain of caches. Writes to those are repeated,
+// which for all rows would cover up a lost invalidation.
+func chained(id int64) int64 { return id - id%8 + 6 }
 
 func tagOf(id int64) string {
 	if id >= history.Rows {

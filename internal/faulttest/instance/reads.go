@@ -69,7 +69,7 @@ func callerContext(dice *rand.Rand) (context.Context, context.CancelFunc) {
 }
 
 // readOne's ways are numbered. The first ones use the caches that keep rows in memory for long.
-const ways, waysToSkim = 12, 7
+const ways, waysToSkim = 14, 7
 
 func (in *instance) readOne(dice *rand.Rand, id int64, way int) {
 	ctx, cancel := callerContext(dice)
@@ -99,6 +99,12 @@ func (in *instance) readOne(dice *rand.Rand, id int64, way int) {
 		id %= briefRows
 		read.How, read.ID, read.Bound = "GetFunc", id, shortTTL
 		result.Value, err = in.brisk.GetFunc(ctx, id, func(ctx context.Context) (history.Row, error) { return in.load(ctx, id) })
+	case way < 12:
+		read.How, read.ID, read.Bound = "Lookup through a cache", chained(id), 2*longTTL
+		result, err = in.middle.Lookup(ctx, read.ID)
+	case way < 13:
+		read.How, read.ID, read.Bound = "Lookup through two caches", chained(id), 3*longTTL
+		result, err = in.outer.Lookup(ctx, read.ID)
 	default:
 		read.How, read.ID, read.Bound = "Lookup with ServeStale", id%briefRows, shortTTL
 		if result, err = in.stale.Lookup(ctx, read.ID); result.Stale {

@@ -76,7 +76,7 @@ func withoutLoadError(err error) error {
 	return nil
 }
 
-// refs names the rows in plain, tagged, bare, byCode, brisk and stale, in that order.
+// refs names the rows in plain, tagged, bare, byCode, brisk, stale, middle and outer, in that order.
 func (c *change) refs() []levee.Ref {
 	var codes []int64
 	for _, id := range c.ids {
@@ -92,8 +92,10 @@ func (c *change) refs() []levee.Ref {
 		}
 	}
 	ids := c.ids
+	inChain := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return id != chained(id) })
 	return []levee.Ref{
 		c.plain.Ref(ids...), c.tagged.Ref(ids...), c.bare.Ref(ids...), c.byCode.Ref(codes...), c.brisk.Ref(ids...), c.stale.Ref(ids...),
+		c.middle.Ref(inChain...), c.outer.Ref(inChain...),
 	}
 }
 
