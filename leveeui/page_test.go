@@ -29,7 +29,7 @@ func TestPageFollowsAFleetThroughAnOutage(t *testing.T) {
 	}
 	site := serve(t, newHandler(inDocs{shops[0].Client}))
 
-	b.open(site.URL)
+	b.open(site.URL + "#cache=product")
 	b.await("header .pill", "^trusted$")
 	b.await(".figure b", `^[1-9][^|]*\|[0-9][^|]*\|[0-9.]+%\|[0-9.]+.m?s$`)
 	for _, tier := range []string{"memory", "filter", "redis", "database"} {
@@ -65,6 +65,19 @@ func TestPageFollowsAFleetThroughAnOutage(t *testing.T) {
 	site.Close()
 	b.await("#notices", "does not answer")
 	b.review("gone")
+}
+
+func TestPageChoosesTheBusiestCacheOnceThereIsOne(t *testing.T) {
+	b := startBrowser(t)
+	client := open(t, "")
+	heat(t, client, "a")
+	b.open(serve(t, Handler(client)).URL)
+	b.await("h3", "^a$")
+	heat(t, client, "b", "key")
+	b.await("h3", "^b$")
+	heat(t, client, "c", "key", "other key")
+	b.await("tr:last-child:has(a)", "^c")
+	assert.Equal(t, []string{"b"}, b.texts("h3"))
 }
 
 func TestPageHoldsALargeFleet(t *testing.T) {

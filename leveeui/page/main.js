@@ -20,8 +20,8 @@ function chosenCache() {
   const caches = current?.polls.at(-1).Caches;
   if (!caches) return undefined;
   const busiest = caches.reduce((a, b) => (countsOf([b]).reads > countsOf([a]).reads ? b : a), caches[0]);
-  current.firstChoice ??= busiest?.Name; // and stays so, or the page would jump about
-  return caches.find((c) => c.Name === name) ?? caches.find((c) => c.Name === current.firstChoice);
+  if (busiest && countsOf([busiest]).reads > 0) current.firstChoice ??= busiest.Name; // and stays so, or the page would jump about
+  return caches.find((c) => c.Name === name) ?? caches.find((c) => c.Name === current.firstChoice) ?? busiest;
 }
 
 function render() {
