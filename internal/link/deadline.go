@@ -2,8 +2,13 @@ package link
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/levee/levee/internal/worker"
 )
 
 // Waiting is counted in ticks of a timer and not in elapsed time, so that a process which is paused
@@ -13,7 +18,7 @@ const (
 	maxTicks        = 10 * ticksPerTimeout // for one stuck connection to a server that answers on others
 )
 
-// Run calls fn, which talks to this shard and may spend up to block waiting for data.
+// Run calls fn, which talks to this shard, is safe to repeat, and may spend up to block waiting for data.
 // If Run returns an error, fn may still be running, and what it writes must not be read.
 func (s *Shard) Run(block time.Duration, fn func(context.Context) error) error {
 	return s.wrap(s.run(s.session.Load(), block, fn))
@@ -26,7 +31,7 @@ func (s *Shard) run(in *session, block time.Duration, fn func(context.Context) e
 		return context.Cause(in.ctx)
 	}
 	done := make(chan error, 1)
-	s.link.pool.Go(func() { done <- fn(in.ctx) })
+	s.link.pool.Go(func() { done <- onceConnected(in.ctx, fn) })
 
 	tick := s.link.timeout / ticksPerTimeout
 	timer := time.NewTimer(block + tick)
@@ -51,10 +56,20 @@ func (s *Shard) run(in *session, block time.Duration, fn func(context.Context) e
 	return context.Cause(in.ctx)
 }
 
+// onceConnected calls fn until it finds a free connection. go-redis waits for one at PoolSize, but not at MaxActiveConns.
+func onceConnected(ctx context.Context, fn func(context.Context) error) error {
+	for {
+		if err := fn(ctx); !errors.Is(err, redis.ErrPoolExhausted) || worker.Wait(ctx.Done(), time.Millisecond) {
+			return err
+		}
+	}
+}
+
 func (s *Shard) ping(in *session) {
 	defer in.pinging.Store(false)
 	done := make(chan error, 1)
-	s.link.pool.Go(func() { done <- s.link.rdb.Exists(in.ctx, s.link.space.Mark(s.SlotTag())).Err() })
+	ask := func(ctx context.Context) error { return s.link.rdb.Exists(ctx, s.link.space.Mark(s.SlotTag())).Err() }
+	s.link.pool.Go(func() { done <- onceConnected(in.ctx, ask) })
 
 	ticker := time.NewTicker(s.link.timeout / ticksPerTimeout)
 	defer ticker.Stop()

@@ -3,7 +3,10 @@ package link
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // A layout says which shard has which slot. It is never changed once it is in use.
@@ -40,6 +43,9 @@ func (l *Link) Survey() {
 		defer in.end(context.Canceled)
 		err := unknown.run(in, 0, func(ctx context.Context) error {
 			_, err := l.cluster.MasterForKey(ctx, firstSlotTag)
+			if errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
+				return nil // the view is loaded, and says that this slot's primary has failed
+			}
 			return err
 		})
 		if err != nil {

@@ -70,8 +70,10 @@ func New(rdb redis.UniversalClient, space names.Space, timeout time.Duration, po
 		addr         string
 		caches       bool
 		fromReplicas bool
+		ownSlots     bool
 		connections  int
 		readTimeout  time.Duration
+		ctx          = context.Background()
 	)
 	switch client := rdb.(type) {
 	case singleClient:
@@ -84,7 +86,8 @@ func New(rdb redis.UniversalClient, space names.Space, timeout time.Duration, po
 	case clusterClient:
 		o := client.Options()
 		addr, caches, connections = "cluster", o.ClientSideCacheConfig != nil, poolLimit(o.PoolSize, o.MaxActiveConns)
-		fromReplicas = o.ReadOnly || o.RouteRandomly || o.RouteByLatency
+		fromReplicas, ownSlots = o.ReadOnly || o.RouteRandomly || o.RouteByLatency, o.ClusterSlots != nil
+		ctx = redis.WithoutCache(ctx) // o.NewClient may give each node a client-side cache
 		l.cluster, readTimeout = client, o.ReadTimeout
 	default:
 		return nil, fmt.Errorf("levee: Options.Redis is a %T, which may move a key to another server and back, "+
@@ -97,12 +100,15 @@ func New(rdb redis.UniversalClient, space names.Space, timeout time.Duration, po
 	case fromReplicas:
 		return nil, errors.New("levee: Options.Redis reads from replicas, which may hold an entry after its " +
 			"invalidation: give Levee a client without ReadOnly, ReplicaOnly, RouteRandomly and RouteByLatency")
+	case ownSlots: // tokens are kept by slot, and a plain client of the same server would void only one slot's
+		return nil, errors.New("levee: Options.Redis makes up its own Cluster slots, so other clients' invalidations " +
+			"may miss its entries: use NewFailoverClient for Sentinel, or a Cluster client without ClusterSlots")
 	case connections < minPool:
 		return nil, fmt.Errorf("levee: Options.Redis allows %d connections, and one is always busy following "+
 			"the change log: set PoolSize and MaxActiveConns to at least %d", connections, minPool)
 	}
 	l.quick, l.patient = quickClient(rdb, timeout), readTimeout <= 0 || readTimeout >= time.Second
-	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	l.layout.Store(&layout{shards: []*Shard{l.newShard(addr, SlotTag(0))}})
 	return l, nil
 }
@@ -129,19 +135,3 @@ func (l *Link) MayBlockInPipeline() bool { return l.patient }
 
 // Close makes every call fail with cause.
 func (l *Link) Close(cause error) { l.cancel(cause) }
-
-// Report logs a command that Redis refused, at most once a minute.
-func (l *Link) Report(err error) {
-	if isRefusal(err) && !redis.IsTryAgainError(err) {
-		l.refusals.Do(func() { l.log.Warn("levee: Redis refuses a command", "error", err) })
-	}
-}
-
-// isRefusal reports whether err is Redis's own answer, as opposed to a failure to get one.
-func isRefusal(err error) bool {
-	if err == nil {
-		return false
-	}
-	var refusal redis.Error
-	return errors.As(err, &refusal)
-}

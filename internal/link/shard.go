@@ -3,12 +3,9 @@ package link
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 var errNotProbed = errors.New("not connected yet")
@@ -55,18 +52,6 @@ func (s *Shard) SlotTag() string { return *s.slotTag.Load() }
 // Err returns why the shard is down, or nil if it is reachable.
 func (s *Shard) Err() error { return s.wrap(context.Cause(s.session.Load().ctx)) }
 
-func (s *Shard) wrap(err error) error {
-	if err == nil {
-		return nil
-	}
-	if redis.HasErrorPrefix(err, "Error compiling script") {
-		err = fmt.Errorf("version 7.0 or later is needed: %w", err)
-	} else if redis.HasErrorPrefix(err, "Protocol error: unauthenticated") {
-		err = fmt.Errorf("a password is needed: %w", err)
-	}
-	return fmt.Errorf("Redis at %s: %w", s.Addr, err) //nolint:staticcheck // a proper noun
-}
-
 // Believed reports whether the shard's entries may be served.
 func (s *Shard) Believed() bool {
 	current := s.session.Load()
@@ -82,6 +67,9 @@ func (s *Shard) fail(in *session, cause error) {
 	if in.ctx.Err() != nil {
 		return
 	}
+	if wrapped, ok := errors.AsType[*shardError](cause); ok {
+		cause = wrapped.cause
+	}
 	in.end(cause)
 	current := s.session.Load()
 	if current != in && current.ctx.Err() != nil {
@@ -89,7 +77,7 @@ func (s *Shard) fail(in *session, cause error) {
 	}
 	if s.logged == "" || Misconfigured(cause) && s.logged != cause.Error() {
 		s.logged = cause.Error()
-		s.link.log.Error("levee: Redis is out of reach", "addr", s.Addr, "error", cause)
+		s.link.log.Error("levee: Redis is out of reach", "addr", s.Addr, "error", explain(cause))
 	}
 }
 
@@ -104,7 +92,7 @@ func (s *Shard) Probe(call *Call) (returned bool) {
 	s.do(in, []*Call{call})
 	s.link.noteProbe(time.Since(start), call.Err)
 	if call.Err != nil {
-		s.fail(in, errors.Unwrap(call.Err))
+		s.fail(in, call.Err)
 		return false
 	}
 	if returned {
@@ -128,12 +116,4 @@ func (s *Shard) Admit(at time.Time) {
 		s.logged = ""
 		s.link.log.Info("levee: Redis is back", "addr", s.Addr)
 	}
-}
-
-// Misconfigured reports whether err shows a mistake in the set-up, which waiting will not mend.
-func Misconfigured(err error) bool {
-	return isRefusal(err) && !redis.IsLoadingError(err) && !redis.IsClusterDownError(err) &&
-		!redis.IsTryAgainError(err) && !redis.IsMasterDownError(err) && !redis.IsMaxClientsError(err) &&
-		!redis.HasErrorPrefix(err, "BUSY") && !redis.HasErrorPrefix(err, "UNBLOCKED") &&
-		!redis.HasErrorPrefix(err, "MOVED") && !redis.HasErrorPrefix(err, "ASK")
 }

@@ -17,7 +17,10 @@ if ARGV[7] == '1' then
     { 'HDEL', mark, '' }, { 'XADD', mark, '*', '', '' }, { 'XREAD', 'STREAMS', mark, '0' }, { 'TIME' },
     { 'EVAL', '', '0' }, { 'EVALSHA', '', '0' },
   }) do
-    if not redis.acl_check_cmd(unpack(command)) then
+    local known, allowed = pcall(redis.acl_check_cmd, unpack(command))
+    if not known then
+      return redis.error_reply('ERR the server must have the command ' .. command[1])
+    elseif not allowed then
       return redis.error_reply('NOPERM the ACL of this user must allow ' .. command[1])
     end
   end

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,9 @@ import (
 const (
 	// markLife must outlast the entries, or a snapshot could bring them back without the mark.
 	markLife = 400 * 24 * time.Hour
+	// retiredLife is what is left to a mark that is no longer probed. An instance that has yet to hear of
+	// the resharding would take a missing mark for a loss.
+	retiredLife = 10 * time.Minute
 	// margin covers the difference between the clocks of a primary and its successor.
 	margin = time.Second
 )
@@ -34,7 +38,8 @@ type Watcher struct {
 	history *History
 	log     *slog.Logger
 
-	marks map[string]*mark // by Redis key, which stays the same through a failover
+	marks   map[string]*mark // by Redis key, which stays the same through a failover
+	retired []string         // keys that resharding has taken out of marks, until their life is cut short
 }
 
 // mark is what this instance last saw of one.
@@ -81,10 +86,11 @@ func (w *Watcher) Check() Findings {
 		if marks[p.key] = m; !down {
 			m.repaired = m.repairing // had a delete failed, the shard would be down
 		}
-		p.call = probeScript.Call([]string{p.key}, m.life, m.run, m.at, rand.Text(), m.repaired, markLife.Milliseconds(), down)
+		p.call = probeScript.Call(w.probeKeys(p.key), m.life, m.run, m.at, rand.Text(), m.repaired, markLife.Milliseconds(), down)
 		round.Go(func() { p.returned = shard.Probe(p.call) })
 	}
 	round.Wait()
+	w.retire(marks)
 	w.marks = marks
 
 	var found Findings
@@ -94,6 +100,27 @@ func (w *Watcher) Check() Findings {
 		}
 	}
 	return found
+}
+
+// probeKeys adds a key of another slot unless the client is for a Cluster, so that a Cluster refuses the probe.
+// Otherwise a node that has the mark would pass it, and refuse nearly everything else.
+func (w *Watcher) probeKeys(mark string) []string {
+	if w.link.Slots() > 1 {
+		return []string{mark}
+	}
+	return []string{mark, w.link.Space().Mark("other")}
+}
+
+// retire lets the marks that are no longer probed expire.
+func (w *Watcher) retire(probed map[string]*mark) {
+	for key := range w.marks {
+		if probed[key] == nil {
+			w.retired = append(w.retired, key)
+		}
+	}
+	w.retired = slices.DeleteFunc(w.retired, func(key string) bool {
+		return probed[key] != nil || w.link.Do(link.Command("pexpire", key, retiredLife.Milliseconds())) == nil
+	})
 }
 
 func (w *Watcher) judge(shard *link.Shard, m *mark, reply link.Fields, returned bool, found *Findings) {

@@ -1,0 +1,61 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A shardError says on which shard a call failed.
+type shardError struct {
+	addr  string
+	cause error
+}
+
+func (e *shardError) Error() string { return fmt.Sprintf("Redis at %s: %v", e.addr, explain(e.cause)) }
+func (e *shardError) Unwrap() error { return e.cause }
+
+func (s *Shard) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &shardError{s.Addr, err}
+}
+
+// explain adds the remedy to those of Redis's answers that don't point to it.
+func explain(err error) error {
+	switch {
+	case redis.HasErrorPrefix(err, "Error compiling script"):
+		return fmt.Errorf("version 7.0 or later is needed: %w", err)
+	case redis.HasErrorPrefix(err, "Protocol error: unauthenticated"):
+		return fmt.Errorf("a password is needed: %w", err)
+	case redis.HasErrorPrefix(err, "CROSSSLOT"):
+		return fmt.Errorf("a Cluster client is needed: %w", err)
+	}
+	return err
+}
+
+// Report logs a command that Redis refused, at most once a minute.
+func (l *Link) Report(err error) {
+	if isRefusal(err) && !redis.IsTryAgainError(err) {
+		l.refusals.Do(func() { l.log.Warn("levee: Redis refuses a command", "error", err) })
+	}
+}
+
+// isRefusal reports whether err is Redis's own answer, as opposed to a failure to get one.
+func isRefusal(err error) bool {
+	if err == nil {
+		return false
+	}
+	var refusal redis.Error
+	return errors.As(err, &refusal)
+}
+
+// Misconfigured reports whether err shows a mistake in the set-up, which waiting will not mend.
+func Misconfigured(err error) bool {
+	return isRefusal(err) && !redis.IsLoadingError(err) && !redis.IsClusterDownError(err) &&
+		!redis.IsTryAgainError(err) && !redis.IsMasterDownError(err) && !redis.IsMaxClientsError(err) &&
+		!redis.IsNoReplicasError(err) && !redis.HasErrorPrefix(err, "BUSY") && !redis.HasErrorPrefix(err, "UNBLOCKED") &&
+		!redis.HasErrorPrefix(err, "MOVED") && !redis.HasErrorPrefix(err, "ASK")
+}
