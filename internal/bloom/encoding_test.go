@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/zeebo/xxh3"
+
+	"github.com/levee/levee/internal/testenv/heap"
 )
 
 func encode(t require.TestingT, f *Filter) []byte {
@@ -99,8 +101,9 @@ func FuzzDecode(f *testing.F) {
 	f.Add(encode(f, twoLayers()))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, data := range [][]byte{data, resealed(data)} {
-			filter, err := Decode(data)
-			if err != nil {
+			var filter *Filter
+			heap.Within(t, 4*len(data), func() { filter, _ = Decode(data) })
+			if filter == nil {
 				continue
 			}
 			require.Equal(t, data, encode(t, filter))

@@ -1,7 +1,6 @@
 package codec_test
 
 import (
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/levee/levee/internal/codec"
+	"github.com/levee/levee/internal/testenv/heap"
 )
 
 func refused[V any](t *testing.T, want string) {
@@ -116,10 +116,5 @@ func TestLyingCountsAllocateLittle(t *testing.T) {
 	const size = 1 << 14
 	data := strings.Repeat(string(protowire.AppendVarint(nil, size)), 900) + strings.Repeat("\x00", size)
 	c := mustFor[nest](t)
-
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	require.Error(t, c.Decode(data, new(nest)))
-	runtime.ReadMemStats(&after)
-	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(32*len(data)))
+	heap.Within(t, 24*len(data), func() { require.Error(t, c.Decode(data, new(nest))) })
 }

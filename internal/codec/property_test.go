@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/levee/levee/internal/testenv/heap"
 )
 
 type walked struct {
@@ -142,8 +144,12 @@ func FuzzDecode(f *testing.F) {
 	}))
 	c := mustFor[value](f)
 	f.Fuzz(func(t *testing.T, data string) {
-		var v value
-		if c.Decode(data, &v) != nil {
+		var (
+			v   value
+			err error
+		)
+		heap.Within(t, 256*len(data), func() { err = c.Decode(data, &v) }) // two bytes can make a protobuf message
+		if err != nil {
 			return
 		}
 		require.GreaterOrEqual(t, c.Size(&v), 0)

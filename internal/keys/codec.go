@@ -116,6 +116,9 @@ func (c *Codec[K]) appendMarshaled(dst []byte, key K, i int) (_ []byte, err erro
 	if err != nil {
 		return nil, fmt.Errorf("marshal key: %s: %w", c.slots[i].typ, err)
 	}
+	if len(part) > MaxLen {
+		return nil, ErrTooLong
+	}
 	dst = appendPart(dst, part, len(c.slots))
 	c.benches.Put(b)
 	return dst, nil

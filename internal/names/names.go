@@ -32,7 +32,7 @@ type Space string
 // Check reports a namespace that can't be used.
 func (s Space) Check() error {
 	if !validSpace.MatchString(string(s)) {
-		return fmt.Errorf("levee: namespace %q must be 1 to 128 letters, digits or characters of _.:/@-", string(s))
+		return fmt.Errorf("levee: namespace %.140q must be 1 to 128 letters, digits or characters of _.:/@-", string(s))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package names
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,6 +12,15 @@ func TestLayoutIsFixed(t *testing.T) {
 	require.Equal(t,
 		[]string{"levee:a%3Ab#", "levee:#t", "levee:{x}:all", "levee:{x}:all:shop", "levee:{levee}:fleet", "levee:{levee}:log", "levee:{levee}:inbox:M"},
 		[]string{Default.Entries("a:b"), Default.Tag("t"), Default.Everything("x"), Default.All("x", "shop"), Default.Fleet(), Default.Log(), Default.Inbox("M")})
+}
+
+func TestLengthOfANamespace(t *testing.T) {
+	require.NoError(t, Space(strings.Repeat("n", 128)).Check())
+	for _, length := range []int{0, 129, 1 << 20} {
+		err := Space(strings.Repeat("n", length)).Check()
+		require.ErrorContains(t, err, "1 to 128")
+		require.Less(t, len(err.Error()), 300)
+	}
 }
 
 func TestNoTwoThingsShareAKey(t *testing.T) {

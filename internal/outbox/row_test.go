@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/levee/levee/internal/keys"
 	"github.com/levee/levee/internal/ref"
+	"github.com/levee/levee/internal/testenv/heap"
 )
 
 var everything = []ref.Target{{Kind: ref.Everything}}
@@ -26,11 +28,25 @@ func TestFormat(t *testing.T) {
 	}
 }
 
+func TestALargeWriteIsSplitIntoRows(t *testing.T) {
+	longest := ref.Target{Kind: ref.Key, Cache: strings.Repeat("c", 128), Name: strings.Repeat("k", keys.MaxLen)}
+	count := 0
+	for rest := slices.Repeat([]ref.Target{longest, {Kind: ref.Tag, Name: longest.Name}}, 500); len(rest) > 0; {
+		var row string
+		row, rest = encode(rest)
+		require.LessOrEqual(t, len(row), rowBytes+len(Word(longest)))
+		count += len(Decode(row))
+	}
+	require.Equal(t, 1000, count)
+}
+
 func FuzzRow(f *testing.F) {
 	f.Add("1 k73686f70:3432 t00ff a63", "shop", "a:\x00\xff %")
 	f.Add("1 1 k: t", "", "")
 	f.Fuzz(func(t *testing.T, row, cache, name string) {
-		for _, target := range Decode(row) {
+		var targets []ref.Target
+		heap.Within(t, 64*len(row), func() { targets = Decode(row) })
+		for _, target := range targets {
 			require.Contains(t, []ref.Kind{ref.Key, ref.Tag, ref.All, ref.Everything}, target.Kind)
 			require.LessOrEqual(t, len(target.Name), keys.MaxLen)
 		}

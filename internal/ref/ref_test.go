@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/levee/levee/internal/testenv/heap"
 )
 
 func TestRecordFormatIsFixed(t *testing.T) {
@@ -28,7 +30,8 @@ func FuzzDecode(f *testing.F) {
 	f.Add(Encode([]Target{{Key, "shop", "42"}, {Tag, "", "type:1"}}))
 	f.Add("k\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01")
 	f.Fuzz(func(t *testing.T, record string) {
-		targets := Decode(record)
+		var targets []Target
+		heap.Within(t, 80*len(record), func() { targets = Decode(record) }) // three bytes make a Target
 		require.LessOrEqual(t, len(targets), len(record))
 		require.Equal(t, record == "", len(targets) == 0, "a record is never ignored")
 		require.Equal(t, targets, Decode(Encode(targets)))
