@@ -14,11 +14,13 @@ import (
 	"github.com/levee/levee/cmd/shopd/internal/app"
 )
 
+var version string // set by scripts/release
+
 func main() {
 	logging.Disable() // go-redis logs every failed dial; Levee logs an outage once
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := app.Run(ctx, app.ParseFlags(os.Args[1:]), os.Stderr); err != nil {
+	if err := app.Run(ctx, app.ParseFlags(version, os.Args[1:]), os.Stderr); err != nil {
 		fmt.Fprintln(os.Stderr, "shopd:", err)
 		os.Exit(1)
 	}

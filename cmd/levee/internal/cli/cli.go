@@ -9,12 +9,12 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
+	"github.com/levee/levee/cmd/internal/version"
 	"github.com/levee/levee/cmd/levee/internal/operator"
 	"github.com/levee/levee/cmd/levee/internal/screen"
 	"github.com/levee/levee/internal/connect"
@@ -70,7 +70,7 @@ to the instances of a running service through their Redis.
   levee status
   levee inspect shop 42
   levee invalidate shop 42 43`,
-		Version:       a.version(),
+		Version:       version.Of(a.Version),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -84,13 +84,6 @@ to the instances of a running service through their Redis.
 		}
 	}
 	return root
-}
-
-func (a *app) version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && a.Version == "" {
-		return cmp.Or(info.Main.Version, "(devel)")
-	}
-	return cmp.Or(a.Version, "(unknown)")
 }
 
 // prepare fills in flags from the environment. They can't be defaults, or the help would show their passwords.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/levee/levee/cmd/internal/version"
 	"github.com/levee/levee/internal/connect"
 )
 
@@ -22,15 +23,19 @@ type Flags struct {
 	Samples    bool   `help:"Add samples to a database whose tables are empty."`
 	NoTriggers bool   `help:"Install no triggers. Without any, other programs' writes show only as entries expire."`
 	NoCache    bool   `help:"Answer every read from the database, to measure what the cache saves."`
+
+	Version kong.VersionFlag `env:"-" help:"Print the version."` // images often set SHOPD_VERSION for their own ends
 }
 
 const description = `A review site's back end, and Levee's worked example.
 
 With no flags it creates shopd.db, fills it with samples and runs without Redis.`
 
-// ParseFlags reads args and the environment. It ends the process after --help or a mistake.
-func ParseFlags(args []string) (flags Flags) {
-	parser := kong.Must(&flags, kong.Name("shopd"), kong.Description(description), kong.DefaultEnvars("SHOPD"))
+// ParseFlags reads args and the environment. It ends the process after --help, --version or a mistake.
+// If stamp is empty, the version comes from the build.
+func ParseFlags(stamp string, args []string) (flags Flags) {
+	parser := kong.Must(&flags, kong.Name("shopd"), kong.Description(description), kong.DefaultEnvars("SHOPD"),
+		kong.Vars{"version": "shopd version " + version.Of(stamp)})
 	if _, err := parser.Parse(args); err != nil {
 		parser.Errorf("%s; see shopd --help", connect.Redact(err.Error())) // it quotes stray arguments
 		parser.Exit(2)

@@ -62,7 +62,7 @@ func onFreePort(args []string) []string { return append([]string{"--addr", "127.
 // start runs shopd in the test's own process.
 func start(t *testing.T, args ...string) *instance {
 	return launch(t, func(ctx context.Context, log io.Writer) error {
-		return app.Run(ctx, app.ParseFlags(onFreePort(args)), log)
+		return app.Run(ctx, app.ParseFlags("", onFreePort(args)), log)
 	})()
 }
 

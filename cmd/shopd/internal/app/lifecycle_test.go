@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -31,7 +32,7 @@ func TestUnsafeSettingsAreRefusedBeforeAnythingIsMade(t *testing.T) {
 		"--redis http://:secret@127.0.0.1:1":     "the scheme must be",
 		"--max-loads 0":                          "--max-loads",
 	} {
-		err := app.Run(t.Context(), app.ParseFlags(onFreePort(strings.Fields(args))), io.Discard)
+		err := app.Run(t.Context(), app.ParseFlags("", onFreePort(strings.Fields(args))), io.Discard)
 		require.ErrorContains(t, err, want, args)
 		assert.NotContains(t, err.Error(), "secret")
 	}
@@ -44,9 +45,10 @@ func TestFlagsComeFromTheEnvironmentToo(t *testing.T) {
 	t.Setenv("SHOPD_TOKEN", "sesame\n")
 	t.Setenv("SHOPD_NO_CACHE", "true")
 	t.Setenv("SHOPD_DB", "ignored.db")
+	t.Setenv("SHOPD_VERSION", "1.2.3")
 	assert.Equal(t,
 		app.Flags{Addr: "127.0.0.1:8081", DB: "a.db", Namespace: "levee", Token: "sesame", MaxLoads: 16, NoCache: true},
-		app.ParseFlags([]string{"--db", "a.db"}))
+		app.ParseFlags("", []string{"--db", "a.db"}))
 }
 
 func TestAStrayURLIsNotPrintedWithItsPassword(t *testing.T) {
@@ -55,6 +57,15 @@ func TestAStrayURLIsNotPrintedWithItsPassword(t *testing.T) {
 	assert.Equal(t, 2, cmd.ProcessState.ExitCode())
 	assert.Contains(t, string(printed), "unexpected argument")
 	assert.NotContains(t, string(printed), "secret")
+}
+
+func TestVersion(t *testing.T) {
+	cmd := exec.Command(testenv.Build(t, "github.com/levee/levee/cmd/shopd"), "--version")
+	cmd.Dir = t.TempDir()
+	printed, err := cmd.Output()
+	require.NoError(t, err)
+	assert.Regexp(t, `^shopd version \S+\n$`, string(printed))
+	assert.NoFileExists(t, filepath.Join(cmd.Dir, "shopd.db"))
 }
 
 func TestSamplesGoOnlyIntoANewFile(t *testing.T) {
@@ -73,7 +84,7 @@ func TestAWrongRedisPasswordStopsStartUp(t *testing.T) {
 	server := testenv.Redis(t, "--requirepass", "correct")
 	for url, want := range map[string]string{"redis://:mistaken@": "WRONGPASS", "redis://": "check the user and password"} {
 		file, log := newFile(t), new(output)
-		err := app.Run(t.Context(), app.ParseFlags(onFreePort([]string{"--db", file, "--redis", url + server.Addr()})), log)
+		err := app.Run(t.Context(), app.ParseFlags("", onFreePort([]string{"--db", file, "--redis", url + server.Addr()})), log)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error()+log.String(), "mistaken")
 		assert.NoFileExists(t, file)
