@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -75,6 +76,30 @@ func FuzzBodies(f *testing.F) {
 				require.Equal(t, http.StatusOK, status)
 			}
 			send(http.MethodPut, path)
+		}
+	})
+}
+
+// FuzzReads checks that any id, code or query is answered, or refused as the client's mistake.
+func FuzzReads(f *testing.F) {
+	for _, seed := range []string{
+		"1", " +1", "-9223372036854775808", "USER1", "\x00", "\xff", "İ", "typeId=1&current=1000000",
+		"name=%25_!&current=%202", "name=100%", "name=a;b", "name=" + strings.Repeat("İ", 128),
+	} {
+		f.Add(seed)
+	}
+	handler := newHandler(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		segment := url.PathEscape(text)
+		if text == "." || text == ".." { // the router would redirect
+			segment = strings.Repeat("%2E", len(text))
+		}
+		for _, path := range []string{"/shop/" + segment, "/user/code/" + segment, "/shop/of/type", "/shop/of/name"} {
+			w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil)
+			r.URL.RawQuery = text
+			handler.ServeHTTP(w, r)
+			require.Contains(t, []int{200, 400, 404}, w.Code, "%s: %s", path, w.Body)
+			require.True(t, json.Valid(w.Body.Bytes()))
 		}
 	})
 }
