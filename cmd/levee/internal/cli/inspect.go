@@ -16,6 +16,9 @@ import (
 const keyHelp = `A key is checked against the cache's key type. The fields of a struct are given in order, joined by
 ":", with ":" and "%" inside them written %3A and %25. Put -- before a key that starts with "-".`
 
+// maxIndented is the deepest value that is indented. Past it the output would be mostly spaces, megabytes of them.
+const maxIndented = 32
+
 var stateMeanings = map[string]string{
 	"not found":   "Redis remembers that there is no such row",
 	"absent":      "Redis has no entry",
@@ -81,8 +84,24 @@ func entryText(e operator.Entry) string {
 		return screen.Table(rows)
 	}
 	var indented bytes.Buffer
-	if json.Indent(&indented, []byte(e.Value), "", "  ") != nil {
+	if nesting(e.Value) > maxIndented || json.Indent(&indented, []byte(e.Value), "", "  ") != nil {
 		return screen.Table(rows) + "\n" + screen.Line(e.Value) + "\n"
 	}
 	return screen.Table(rows) + "\n" + screen.Lines(indented.String()) + "\n"
+}
+
+// nesting returns how deep the JSON at the start of text goes.
+func nesting(text string) (deepest int) {
+	decoder, depth := json.NewDecoder(strings.NewReader(text)), 0
+	decoder.UseNumber() // so that one too large for a float does not end the count
+	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		switch token {
+		case json.Delim('['), json.Delim('{'):
+			depth++
+		case json.Delim(']'), json.Delim('}'):
+			depth--
+		}
+		deepest = max(deepest, depth)
+	}
+	return deepest
 }

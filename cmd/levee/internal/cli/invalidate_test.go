@@ -41,6 +41,7 @@ func TestInvalidate(t *testing.T) {
 		{"shop -f -", "id\n1\n", exitUsage, `line 1: "id" is no key`, []int64{1}},
 		{"shop -f -", strings.Repeat("x\n", 8), exitUsage, "and 3 more lines", nil},
 		{"shop -f -", "1\n" + strings.Repeat("2,", 1<<20), exitUsage, "stopped at line 2", []int64{1}},
+		{"shop -f -", "1\r2\r", exitUsage, "not with CR alone", nil},
 		{"shop -f -", "\n", exitUsage, "the input has no keys", nil},
 		{"shop -f -", many.String(), exitOK, "Invalidated 24,997 keys of shop; Redis had 1 of them.", []int64{4}},
 	} {

@@ -74,15 +74,27 @@ func TestDescriptions(t *testing.T) {
 	for _, same := range []string{
 		"\ufeff[\r\n\t{\"table\": \"shop\", \"keys\": [{\"cache\": \"shop\", \"columns\": [\"id\"]}]}\r\n]",
 		"---\n# first\n---" + description,
+		"- {table: &name shop, keys: [{cache: *name, columns: [id]}], tags: null}",
+		description + strings.Repeat(" ", maxDescription-len(description)),
 	} {
 		assert.Equal(t, want, sh.pipe(same, exitOK, args...).out)
 	}
+	assert.Equal(t,
+		sh.pipe(`- {table: t, all: ['a/🍵\/é']}`, exitOK, args...).out,
+		sh.pipe(`[{"table": "t", "all": ["a\/\ud83c\udf75\\/\u00e9"]}]`, exitOK, args...).out)
 	for text, reason := range map[string]string{
 		"":                                    "describes no table",
 		"table: shop":                         "a list of tables",
 		description + "  tag: [{prefix: a}]":  "line 5: field tag not found",
 		description + "  keys: []":            "already defined",
 		strings.Repeat(" ", maxDescription+1): "larger than 1.0 MiB",
+
+		description + "  all: [top, null]":       "line 5: an item is empty or null",
+		description + "  null: [top]":            "line 5: an item is empty or null",
+		"- {" + strings.Repeat("a,", 9999) + "}": "9999 fields",
+		"[" + strings.Repeat("1,", 9999) + "]":   "and 9994 more",
+		"&self [*self]":                          "nested more than",
+		"- {table: t, all: [&c " + strings.Repeat("c", 1<<16) + strings.Repeat(", *c", 31) + "]}": "aliases written out",
 	} {
 		assert.Contains(t, sh.pipe(text, exitUsage, args...).err, reason)
 	}

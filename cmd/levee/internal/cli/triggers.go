@@ -1,25 +1,20 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/levee/levee/cmd/levee/internal/operator"
 	"github.com/levee/levee/cmd/levee/internal/screen"
 	"github.com/levee/levee/internal/connect"
 	"github.com/levee/levee/leveesql"
 )
-
-const maxDescription = 1 << 20
 
 var dialects = map[string]leveesql.Dialect{
 	"postgres": leveesql.Postgres, "postgresql": leveesql.Postgres,
@@ -164,43 +159,4 @@ func (a *app) applyTriggers(ctx context.Context, f triggersFlags, outbox leveesq
 		Tables  []string `json:"tables"`
 		Removed bool     `json:"removed"`
 	}{f.table, tables, f.remove}, screen.Line(text)+"\n")
-}
-
-func (a *app) readTriggers(path string) ([]leveesql.Trigger, error) {
-	input, done, err := a.open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	triggers, err := decodeTriggers(input)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	return triggers, nil
-}
-
-// decodeTriggers refuses whatever it would otherwise pass over, since that would be a change nobody hears of.
-func decodeTriggers(r io.Reader) (triggers []leveesql.Trigger, err error) {
-	text, err := io.ReadAll(io.LimitReader(r, maxDescription+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxDescription {
-		return nil, fmt.Errorf("it is larger than %s", size(maxDescription))
-	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	for {
-		var more []leveesql.Trigger
-		if err := decoder.Decode(&more); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, fmt.Errorf("%w\nIt must be a list of tables, as 'levee triggers --help' shows", err)
-		}
-		triggers = append(triggers, more...)
-	}
-	if len(triggers) == 0 {
-		return nil, errors.New("it describes no table")
-	}
-	return triggers, nil
 }

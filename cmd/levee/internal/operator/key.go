@@ -14,6 +14,8 @@ import (
 	"github.com/levee/levee/internal/keys"
 )
 
+var errTooLong = fmt.Errorf("a key has at most %d bytes", keys.MaxLen)
+
 // A Spelling turns a key as typed into the texts under which the cache's instances know it.
 // There is one, unless a deploy is changing the key's type.
 type Spelling func(typed string) (texts []string, err error)
@@ -25,12 +27,9 @@ func (c *Cache) Spelling(raw bool) (Spelling, error) {
 			"hold entries of it: use --all, or --raw to take the keys exactly as given", c.Name)}
 	}
 	return func(typed string) ([]string, error) {
-		texts, err := []string{typed}, error(nil)
+		texts, err := []string{typed}, checkLength(typed)
 		if !raw {
 			texts, err = spellAll(c.shapes, typed)
-		}
-		if err == nil && len(texts[0]) > keys.MaxLen {
-			err = fmt.Errorf("a key has at most %d bytes", keys.MaxLen)
 		}
 		if err != nil {
 			return nil, InputError{fmt.Errorf("%.60q is no key of cache %q: %w", typed, c.Name, err)}
@@ -39,9 +38,17 @@ func (c *Cache) Spelling(raw bool) (Spelling, error) {
 	}, nil
 }
 
+func checkLength(text string) error {
+	if len(text) > keys.MaxLen {
+		return errTooLong
+	}
+	return nil
+}
+
 func spellAll(shapes [][]levee.KeyPart, typed string) (texts []string, failure error) {
 	for _, shape := range shapes {
-		if text, err := spell(shape, typed); err != nil {
+		text, err := spell(shape, typed)
+		if err = cmp.Or(err, checkLength(text)); err != nil {
 			failure = err
 		} else if !slices.Contains(texts, text) {
 			texts = append(texts, text)
@@ -66,6 +73,9 @@ func spell(shape []levee.KeyPart, typed string) (string, error) {
 		}
 		return spellPart(shape[0], typed)
 	}
+	if inQuotes(typed) && slices.ContainsFunc(shape, isText) { // which would keep the quote at its end
+		return "", errors.New("it is in quotes (if that is meant, use --raw)")
+	}
 	parts := keys.Split(strings.ReplaceAll(typed, "%3a", "%3A"))
 	if len(parts) != len(shape) {
 		return "", fmt.Errorf("a key has %d parts, as in %s, with any colon inside a part written %%3A", len(shape), describeKey(shape))
@@ -82,7 +92,7 @@ func spell(shape []levee.KeyPart, typed string) (string, error) {
 // spellPart brings a number into its one form. Text has no such form, so what looks like an accident of
 // copying is refused: invalidating the wrong key would succeed, and leave the right one cached.
 func spellPart(part levee.KeyPart, typed string) (string, error) {
-	trimmed := strings.TrimSpace(typed)
+	trimmed := strings.TrimFunc(typed, isBlank)
 	number := strings.Trim(trimmed, `"`) // as a CSV export may have it
 	var flaw string
 	switch {
@@ -102,12 +112,23 @@ func spellPart(part levee.KeyPart, typed string) (string, error) {
 		flaw = "has spaces around it"
 	case strings.ContainsFunc(typed, unicode.IsControl):
 		flaw = "has a control character"
-	case len(typed) > 1 && (typed[0] == '"' || typed[0] == '\'') && typed[len(typed)-1] == typed[0]:
+	case inQuotes(typed):
 		flaw = "is in quotes"
 	default:
 		return typed, nil
 	}
 	return "", fmt.Errorf("%s %s (if that is meant, use --raw)", cmp.Or(part.Name, "it"), flaw)
+}
+
+// isBlank counts the zero-width space of web pages, and the byte order mark that joining two files leaves in a line.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' || r == '\ufeff' }
+
+func inQuotes(typed string) bool {
+	return len(typed) > 1 && (typed[0] == '"' || typed[0] == '\'') && typed[len(typed)-1] == typed[0]
+}
+
+func isText(part levee.KeyPart) bool {
+	return keys.Kind(part.Kind) != keys.Int && keys.Kind(part.Kind) != keys.Uint
 }
 
 // describeKey gives "int" for a plain key, and "Shop(int):Code(string)" for a struct.

@@ -53,6 +53,13 @@ func TestSpelling(t *testing.T) {
 		{pageKey, "lisbon", "", "2 parts, as in City(string):Page(int)"},
 		{pageKey, "a:b:2", "", "2 parts"},
 		{pageKey, "2:lisbon", "", "Page must be an integer"},
+		{pageKey, `"lisbon:2"`, "", "in quotes"},
+		{pageKey, `lisbon:"2"`, "lisbon:2", ""},
+		{pageKey, `"lisbon:2`, `"lisbon:2`, ""},
+		{intKey, "\ufeff42", "42", ""},
+		{stringKey, "\ufeffabc", "", "spaces around"},
+		{stringKey, "abc\u200b", "", "spaces around"},
+		{stringKey, strings.Repeat("k", keys.MaxLen), strings.Repeat("k", keys.MaxLen), ""},
 		{nil, "", "", ""},
 		{nil, "x", "", "only key"},
 	} {
@@ -70,6 +77,18 @@ func TestSpellingWhileADeployChangesTheKeysType(t *testing.T) {
 		texts, err := spelled(t, typed, intKey, stringKey)
 		require.NoError(t, err)
 		assert.Equal(t, want, texts)
+	}
+}
+
+func TestLengthOfALine(t *testing.T) {
+	for _, end := range []string{"", "\n", "\r\n"} {
+		for length, fits := range map[int]bool{maxLine: true, maxLine + 3: false} {
+			lines, failure := readLines(t.Context(), strings.NewReader(strings.Repeat("k", length)+end))
+			_, read := <-lines
+			<-lines
+			assert.Equal(t, fits, read, "%d bytes and %q", length, end)
+			assert.Equal(t, fits, *failure == nil)
+		}
 	}
 }
 

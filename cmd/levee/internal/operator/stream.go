@@ -37,9 +37,12 @@ func (c *Cache) InvalidateStream(ctx context.Context, spelling Spelling, r io.Re
 		case <-ctx.Done():
 			return tally, ctx.Err()
 		}
-		if strings.TrimSpace(line) != "" {
+		if strings.TrimFunc(line, isBlank) != "" {
 			texts, err := spelling(line)
 			batch = append(batch, texts...)
+			if err != nil && strings.Contains(line, "\r") {
+				err = fmt.Errorf("%w; a line ends with LF or CRLF, not with CR alone", err)
+			}
 			if err != nil {
 				if tally.Refused++; tally.Refused <= maxComplaints {
 					complaints = append(complaints, fmt.Errorf("line %d: %w", number, err))
@@ -75,7 +78,7 @@ func readLines(ctx context.Context, r io.Reader) (<-chan string, *error) {
 	go func() {
 		defer close(lines)
 		scanner := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-		scanner.Buffer(nil, maxLine)
+		scanner.Buffer(nil, maxLine+len("\r\n"))
 		number := 1
 		for ; scanner.Scan(); number++ {
 			select {
