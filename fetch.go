@@ -21,7 +21,7 @@ const (
 
 // fetch lands the flights whose entries Redis has.
 func (c *Cache[K, V]) fetch(flights []*flight[K, V], quick bool) {
-	var missing, unavailable []*flight[K, V]
+	var missing, loading []*flight[K, V]
 	var now clock.Time
 	largest := 0
 	c.store.Fetch(tickets(flights), quick, func(i int, entry *store.Entry) {
@@ -34,8 +34,9 @@ func (c *Cache[K, V]) fetch(flights []*flight[K, V], quick bool) {
 		case store.Untried:
 			c.fetches.Add(f)
 			return
-		case store.Unavailable:
-			unavailable = append(unavailable, f)
+		case store.Granted, store.Unavailable:
+			f.leased.Store(f.ticket.Status == store.Granted)
+			loading = append(slices.Grow(loading, len(flights)-i), f)
 			return
 		case store.Present:
 			if largest = max(largest, len(entry.Payload)); c.adopt(f, entry, now) {
@@ -48,7 +49,7 @@ func (c *Cache[K, V]) fetch(flights []*flight[K, V], quick bool) {
 	if largest > 0 {
 		c.entryBytes.Store(max(int64(largest), c.entryBytes.Load()*7/8))
 	}
-	c.submit(unavailable)
+	c.submit(loading)
 	c.claims.run(missing...)
 }
 

@@ -170,6 +170,7 @@ func (c *Cache[K, V]) open(shard *flightShard[K, V], r *request[K, V], t store.T
 		mergeable: r.load == nil && c.config.LoadMany != nil,
 		ticket:    t,
 	}
+	f.ticket.Eager = true
 	if r.mode == warmUp || replaces != nil {
 		f.background.Store(true)
 	}

@@ -1,31 +1,33 @@
 
--- Takes the lease of each key, or joins its waiters.
--- ARGV: the lease time, our member id, then for each key the head of our lease and, if the key held
+-- Takes the lease of each key and answers with its serial, or joins its waiters.
+-- ARGV: the lease time, our member id, then for each key its claimant and, if the key held
 -- anything when we read it, '1' to keep that readable or else '0', and its head.
-local GRANTED, HELD, CHANGED, GRANTED_OVER_FOREIGN = 1, 2, 3, 4
-local expires, now = deadline()
-local tail = expires .. '\0'
+local HELD, CHANGED, OVER_FOREIGN = -1, -2, 2 ^ 32
+local SIZE = HEAD - CLAIMANT + 1
+local now, deadline, serial = terms()
+local before, after = frame(deadline, serial)
 
 local function claim(key, request)
-  if #request == HEAD and redis.call('SET', key, request .. tail, 'NX', 'PX', ARGV[1]) then
-    return GRANTED
+  if #request == SIZE and redis.call('SET', key, before .. request .. after, 'NX', 'PX', ARGV[1]) then
+    return serial
   end
-  local mine, keep, seen = request:sub(1, HEAD), request:sub(HEAD + 1, HEAD + 1) == '1', request:sub(HEAD + 2)
+  local keep, seen = request:sub(SIZE + 1, SIZE + 1) == '1', request:sub(SIZE + 2)
+  local mine = before .. request:sub(1, SIZE) .. after
   local current = redis.pcall('GET', key)
   if type(current) ~= 'string' then
-    redis.call('SET', key, mine .. tail, 'PX', ARGV[1])
-    return current and GRANTED_OVER_FOREIGN or GRANTED
+    redis.call('SET', key, mine, 'PX', ARGV[1])
+    return current and serial + OVER_FOREIGN or serial
   end
 
   local head, entry = current:sub(1, HEAD), current
-  if head == mine then
-    return GRANTED -- this call is being repeated
-  end
-  if #current >= LEASE and head:sub(1, 2) == mine:sub(1, 2) then
+  if #current >= LEASE and head:sub(1, #KIND) == KIND then
+    if head:sub(CLAIMANT) == mine:sub(CLAIMANT, HEAD) then -- we took it, and the answer was lost
+      return (struct.unpack('<I4', head, #KIND + 1))
+    end
     local waiters
     waiters, entry = split(current)
     -- A lease with another stamp is for a load that an invalidation has overtaken: nobody waits for it.
-    if head:sub(11) == mine:sub(11) and struct.unpack('<d', current, HEAD + 1) > now then
+    if head:sub(STAMP) == mine:sub(STAMP, HEAD) and struct.unpack('<d', current, HEAD + 1) > now then
       local count = current:byte(LEASE)
       if count < 255 and not waiters:find(ARGV[2], 1, true) then
         redis.call('SET', key, current:sub(1, LEASE - 1) .. string.char(count + 1) .. waiters .. ARGV[2] .. entry, 'KEEPTTL')
@@ -37,11 +39,11 @@ local function claim(key, request)
     return CHANGED
   end
   if keep then
-    hold(key, mine .. tail .. entry)
+    hold(key, mine .. entry)
   else
-    redis.call('SET', key, mine .. tail, 'PX', ARGV[1])
+    redis.call('SET', key, mine, 'PX', ARGV[1])
   end
-  return GRANTED
+  return serial
 end
 
 local answers = {}

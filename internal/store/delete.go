@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/levee/levee/internal/link"
@@ -11,40 +12,55 @@ const deletesPerTrip = 2048
 
 // A Deletion voids some targets in Redis.
 type Deletion struct {
-	link    *link.Link
-	keys    []string
-	targets []int // of each key
-	count   int   // of targets
-	call    *link.Call
-	errs    []error
+	link  *link.Link
+	keys  []string
+	spans []span // of each target
+	call  *link.Call
+	errs  []error // of each key; nil if all went well
 }
+
+// A span is the part of the keys that void one target.
+type span struct{ from, to int }
 
 // Delete prepares the deletion of targets.
 func Delete(l *link.Link, targets []ref.Target) *Deletion {
-	d := &Deletion{link: l, keys: make([]string, 0, len(targets)), targets: make([]int, 0, len(targets)), count: len(targets)}
-	space := l.Space()
-	var cache, prefix string
+	d := &Deletion{link: l, keys: make([]string, 0, len(targets)), spans: make([]span, len(targets))}
+	var (
+		space         = l.Space()
+		cache, prefix string
+		wide          map[ref.Target]span // each has a key in every slot, too many to delete twice
+	)
 	for i, t := range targets {
-		add := func(key string) { d.keys, d.targets = append(d.keys, key), append(d.targets, i) }
+		from := len(d.keys)
 		switch t.Kind {
 		case ref.Key:
 			if t.Cache != cache || prefix == "" {
 				cache, prefix = t.Cache, space.Entries(t.Cache)
 			}
-			add(prefix + t.Name)
+			d.keys = append(d.keys, prefix+t.Name)
 		case ref.Tag:
-			add(space.Tag(t.Name))
-		case ref.All:
-			for slot := range l.Slots() {
-				add(space.All(link.SlotTag(slot), t.Cache))
+			d.keys = append(d.keys, space.Tag(t.Name))
+		case ref.All, ref.Everything:
+			if _, listed := wide[t]; !listed {
+				d.addTokens(t)
+				remember(&wide, t, span{from, len(d.keys)})
 			}
-		case ref.Everything:
-			for slot := range l.Slots() {
-				add(space.Everything(link.SlotTag(slot)))
-			}
+			d.spans[i] = wide[t]
+			continue
 		}
+		d.spans[i] = span{from, len(d.keys)}
 	}
 	return d
+}
+
+func (d *Deletion) addTokens(t ref.Target) {
+	for slot := range d.link.Slots() {
+		if tag := link.SlotTag(slot); t.Kind == ref.All {
+			d.keys = append(d.keys, d.link.Space().All(tag, t.Cache))
+		} else {
+			d.keys = append(d.keys, d.link.Space().Everything(tag))
+		}
+	}
 }
 
 // Start returns the calls that the caller must make ahead of whatever follows the deletion, in the same
@@ -72,7 +88,14 @@ func (d *Deletion) Finish() []error {
 			d.note(i, d.call.Err)
 		}
 	}
-	return d.errs
+	if d.errs == nil {
+		return nil
+	}
+	errs := make([]error, len(d.spans))
+	for i, s := range d.spans {
+		errs[i] = cmp.Or(d.errs[s.from:s.to]...)
+	}
+	return errs
 }
 
 // note takes down a shard that did not take a delete, since it now holds an old entry.
@@ -81,8 +104,8 @@ func (d *Deletion) note(key int, err error) {
 		return
 	}
 	if d.errs == nil {
-		d.errs = make([]error, d.count)
+		d.errs = make([]error, len(d.keys))
 	}
-	d.errs[d.targets[key]] = err
+	d.errs[key] = err
 	d.link.Shard(d.keys[key]).Fail(err)
 }

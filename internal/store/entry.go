@@ -10,9 +10,9 @@ import (
 
 // What an entry's Redis key holds begins with a head, which tells it from whatever it held before:
 //
-//	value      magic 'v' loaded(8) stamp(8)   ttl lead depth tag-count tags… payload
-//	not found  magic 'n' loaded(8) stamp(8)   ttl lead depth tag-count tags…
-//	lease      magic 'l' token(8)  stamp(8)   deadline(8) waiter-count(1) waiters…   [the entry being refreshed]
+//	value      magic 'v' loaded(8)       stamp(8)   ttl lead depth tag-count tags… payload
+//	not found  magic 'n' loaded(8)       stamp(8)   ttl lead depth tag-count tags…
+//	lease      magic 'l' serial(4) id(4) stamp(8)   deadline(8) waiter-count(1) waiters…   [the entry being refreshed]
 //
 // ttl, lead, depth and tag-count are varints, and each tag follows its length. lease.lua knows the last line too.
 // A release that changes the layout changes the kinds, so that each release overwrites the other's entries.
@@ -22,9 +22,11 @@ const (
 	kindNotFound = 'n'
 	kindLease    = 'l'
 
-	headLen   = 18
-	leaseLen  = headLen + 8 + 1
-	waiterLen = 12
+	claimantAt = 6
+	stampAt    = 10
+	headLen    = stampAt + 8
+	leaseLen   = headLen + 8 + 1
+	waiterLen  = 12
 
 	maxMillis = uint64(math.MaxInt64 / time.Millisecond)
 )
@@ -127,7 +129,7 @@ func (e *Entry) parse(raw string) bool {
 		Lead:    time.Duration(lead) * time.Millisecond,
 		Depth:   uint8(depth),
 		Payload: rest,
-		stamp:   uint64At(raw, 10),
+		stamp:   uint64At(raw, stampAt),
 		tags:    tags[:len(tags)-len(rest)],
 	}
 	return true

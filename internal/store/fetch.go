@@ -2,8 +2,13 @@ package store
 
 import "github.com/levee/levee/internal/link"
 
+// maxScriptKeys is well within what Lua can unpack.
+const maxScriptKeys = 4000
+
 // Fetch reads the tickets' entries, with the tokens that they depend on, in one round trip.
 // It then calls visit for each ticket, in order, with its Status set, and with the entry if that is Present.
+//
+// While misses are common, the same trip takes the leases of Eager tickets whose keys hold nothing.
 func (s *Store) Fetch(tickets []*Ticket, quick bool, visit func(i int, entry *Entry)) {
 	set := newTokenSet(make([]string, 0, len(tickets)+2))
 	places := make([]int, len(tickets))
@@ -16,24 +21,46 @@ func (s *Store) Fetch(tickets []*Ticket, quick bool, visit func(i int, entry *En
 		}
 	}
 	var (
+		batch    = link.Batch{Command: "mget", Keys: set.keys, Together: true, Quick: quick}
+		misses   = missRate(s.misses.Load())
 		results  link.Results
 		needed   int64
 		contents Contents
 	)
 	if len(set.keys) > 0 {
-		results = s.Link.DoBatch(link.Batch{Command: "mget", Keys: set.keys, Together: true, Quick: quick})
+		if misses.common() && len(set.keys) <= maxScriptKeys {
+			s.askForLeases(&batch, tickets, places)
+		}
+		results = s.Link.DoBatch(batch)
 		needed = s.needed()
 	}
 	for i, t := range tickets {
-		t.Status = Unavailable
-		if at := places[i]; at >= 0 && results.Err(at) != nil {
+		t.Status, t.Eager = Unavailable, false
+		switch at := places[i]; {
+		case at < 0:
+		case results.Err(at) != nil && batch.Script != nil: // a full Redis refuses the script, but can be read
+			t.Status, misses = Untried, 0
+		case results.Err(at) != nil:
 			t.Status = failure(results.Err(at))
-		} else if at >= 0 {
-			if complete, err := set.stamp(s, t, results, needed); err == nil {
-				contents = t.read(results.String(at), complete)
+		default:
+			guess := t.stamp
+			complete, err := set.stamp(s, t, results, needed)
+			if err != nil {
+				break
+			}
+			contents = t.read(results.String(at), complete)
+			misses.note(len(results.String(at)))
+			if serial := results.Int(at); serial > 0 {
+				t.accept(uint32(serial), guess)
+			}
+			if t.Status == Missing {
+				s.noteStamp(t)
 			}
 		}
 		visit(i, &contents.Entry)
+	}
+	if int32(misses) != s.misses.Load() {
+		s.misses.Store(int32(misses))
 	}
 }
 
@@ -52,7 +79,7 @@ func (s *Store) believes(t *Ticket) bool {
 }
 
 func (t *Ticket) read(raw string, hasTokens bool) Contents {
-	t.Status, t.seen, t.lease = Missing, raw[:min(len(raw), headLen)], ""
+	t.Status, t.seen = Missing, raw[:min(len(raw), headLen)]
 	if raw == "" {
 		return Contents{}
 	}

@@ -18,6 +18,8 @@ const (
 var (
 	//go:embed lease.lua
 	leaseSource string
+	//go:embed fetch.lua
+	fetchSource string
 	//go:embed claim.lua
 	claimSource string
 	//go:embed fill.lua
@@ -26,17 +28,19 @@ var (
 	renewSource string
 
 	// A full Redis refuses new leases. It must still let those that it granted come to an end.
+	fetchScript = link.NewScript("#!lua\n" + leaseSource + fetchSource)
 	claimScript = link.NewScript("#!lua\n" + leaseSource + claimSource)
 	fillScript  = link.NewScript("#!lua flags=allow-oom\n" + leaseSource + fillSource)
 	renewScript = link.NewScript("#!lua flags=allow-oom\n" + leaseSource + renewSource)
+
+	leaseTime = []any{LeaseTime.Milliseconds()}
 )
 
-// What claim.lua answers.
+// What claim.lua answers in place of a serial, and what it adds to one.
 const (
-	claimGranted = 1 + iota
-	claimHeld
-	claimChanged
-	claimGrantedOverForeign
+	claimHeld        = -1
+	claimChanged     = -2
+	claimOverForeign = 1 << 32
 )
 
 // Claim asks for the leases of tickets that were just fetched, and sets their Status.
@@ -54,20 +58,13 @@ func (s *Store) Claim(tickets []*Ticket, quick bool) {
 		Common: []any{LeaseTime.Milliseconds(), s.Member},
 		PerKey: make([]any, 0, len(tickets)),
 	}
-	const requestLen = 2*headLen + 1
-	requests := make([]byte, 0, len(tickets)*requestLen)
 	for _, t := range tickets {
 		if t.stamped {
-			start := len(requests)
-			requests = appendHead(requests, kindLease, rand.Uint64(), t.stamp)
-			if t.Status == Untried && t.lease != "" {
-				copy(requests[start:], t.lease) // the quick attempt may have taken it
-			}
-			t.lease = string(requests[start:])
+			request := t.claimant()
 			if t.seen != "" {
-				requests = append(append(requests, flag(t.Refresh)), t.seen...)
+				request += flag(t.Refresh) + t.seen
 			}
-			batch.Keys, batch.PerKey = append(batch.Keys, t.Key), append(batch.PerKey, requests[start:])
+			batch.Keys, batch.PerKey = append(batch.Keys, t.Key), append(batch.PerKey, request)
 		}
 	}
 	results := s.Link.DoBatch(batch)
@@ -76,24 +73,37 @@ func (s *Store) Claim(tickets []*Ticket, quick bool) {
 		if t.Status = Unavailable; !t.stamped {
 			continue
 		}
-		t.Status = failure(results.Err(i))
-		switch answer := results.Int(i); answer {
-		case claimGranted, claimGrantedOverForeign:
-			t.Status, t.Foreign = Granted, answer == claimGrantedOverForeign
-		case claimHeld:
+		switch answer := results.Int(i); {
+		case answer > 0:
+			t.Status, t.Foreign, t.lease = Granted, answer > claimOverForeign, t.leaseHead(uint32(answer), t.stamp)
+		case answer == claimHeld:
 			t.Status = Held
-		case claimChanged:
+		case answer == claimChanged:
 			t.Status = Changed
+		default:
+			t.Status = failure(results.Err(i))
 		}
 		i++
 	}
 }
 
-func flag(set bool) byte {
+func flag(set bool) string {
 	if set {
-		return '1'
+		return "1"
 	}
-	return '0'
+	return "0"
+}
+
+// claimant returns the part of a lease's head that the ticket chooses: its id and its stamp.
+func (t *Ticket) claimant() string {
+	if t.id == 0 {
+		t.id = rand.Uint32()
+	}
+	return t.leaseHead(0, t.stamp)[claimantAt:]
+}
+
+func (t *Ticket) leaseHead(serial uint32, stamp uint64) string {
+	return string(appendHead(make([]byte, 0, headLen), kindLease, uint64(t.id)<<32|uint64(serial), stamp))
 }
 
 // A Lease is a granted ticket's hold on its key. Unlike the ticket, it may be shared.
@@ -104,7 +114,7 @@ func (t *Ticket) Lease() Lease { return Lease{t.Key, t.lease} }
 
 // Renew extends those of the leases that are still held.
 func (s *Store) Renew(leases []Lease) {
-	batch := link.Batch{Script: renewScript, Common: []any{LeaseTime.Milliseconds()}}
+	batch := link.Batch{Script: renewScript, Common: leaseTime}
 	for _, lease := range leases {
 		batch.Keys, batch.PerKey = append(batch.Keys, lease.key), append(batch.PerKey, lease.head)
 	}

@@ -1,11 +1,18 @@
--- Shared by the lease scripts. entry.go gives the layout.
-local HEAD, LEASE, WAITER = 18, 27, 12
+-- Shared by the lease scripts. entry.go gives the layout. ARGV[1] is the lease time, where one is needed.
+local KIND, CLAIMANT, STAMP, HEAD, LEASE, WAITER = '\167l', 7, 11, 18, 27, 12
 
--- Returns the time at which a lease taken now runs out, as it is stored, and the time now.
-local function deadline()
+-- Returns the time now, and the deadline and the serial of a lease that is taken now.
+-- A call that was given up may still run, even after a delete. The serial keeps it from making
+-- the same lease again, which would let a fill of the old row land.
+local function terms()
   local time = redis.call('TIME')
   local now = time[1] * 1000 + math.floor(time[2] / 1000)
-  return struct.pack('<d', now + ARGV[1]), now
+  return now, struct.pack('<d', now + ARGV[1]), (time[1] * 1000000 + time[2]) % 2 ^ 31 + 1
+end
+
+-- Returns what comes before and after the claimant in a new lease.
+local function frame(deadline, serial)
+  return KIND .. struct.pack('<I4', serial), deadline .. '\0'
 end
 
 -- Splits a lease into its waiters and the entry that it covers.

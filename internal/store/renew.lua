@@ -1,11 +1,11 @@
 
 -- Extends each lease that is still held. ARGV: the lease time, then each lease's head.
-local expires = deadline()
+local _, deadline = terms()
 local current = redis.call('MGET', unpack(KEYS))
 for i, key in ipairs(KEYS) do
   local lease = held(current[i], ARGV[1 + i])
   if lease then
-    hold(key, ARGV[1 + i] .. expires .. lease:sub(LEASE))
+    hold(key, ARGV[1 + i] .. deadline .. lease:sub(LEASE))
   end
 end
 return 0

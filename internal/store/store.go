@@ -11,6 +11,7 @@ package store
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/levee/levee/internal/clock"
@@ -30,14 +31,15 @@ type Config struct {
 // A Store is one cache's part of Redis.
 type Store struct {
 	Config
-	groups []lazyGroups // by slot
+	groups []slotGroups // by slot
+	misses atomic.Int32 // a missRate; racing fetches may lose an update
 }
 
 // New returns a store.
 func New(config Config) *Store {
 	s := &Store{Config: config}
 	if s.Link != nil {
-		s.groups = make([]lazyGroups, s.Link.Slots())
+		s.groups = make([]slotGroups, s.Link.Slots())
 	}
 	return s
 }
@@ -51,7 +53,7 @@ const (
 	Untried                   // a quick trip came to nothing, so take the step again
 	Missing                   // Fetch: there is no valid entry
 	Present                   // Fetch: there is one
-	Granted                   // Claim: the lease is ours
+	Granted                   // Fetch or Claim: the lease is ours
 	Held                      // Claim: another load has it, and we will be woken
 	Changed                   // Claim: the key holds something new, so fetch again
 	Filled                    // Fill: done
@@ -72,10 +74,12 @@ type Ticket struct {
 
 	Status  Status
 	Foreign bool // the key held something that is not Levee's
+	Eager   bool // for the next Fetch: it may take the lease
 	Refresh bool // for Claim: leave the entry readable under the lease
 
 	stamped bool // stamp is of tokens that will outlive an entry made now
 	stamp   uint64
 	seen    string // the head of what Fetch found
-	lease   string // the head of our lease
+	id      uint32 // tells its lease from others'
+	lease   string // the head of that lease
 }

@@ -17,16 +17,19 @@ const tokenLen = 16
 var tokenSource string
 var tokenScript = link.NewScript(tokenSource)
 
-// lazyGroups holds the keys of the namespace's and the cache's token in one slot. Each slot has
-// its own, so that on Cluster an entry depends on no other shard, unless it has tags.
-type lazyGroups struct{ atomic.Pointer[[2]string] }
+// slotGroups is the namespace's and the cache's token in one slot. Each slot has its own,
+// so that on Cluster an entry depends on no other shard, unless it has tags.
+type slotGroups struct {
+	keys  atomic.Pointer[[2]string] // made when first needed
+	stamp atomic.Uint64             // that they gave at the last miss
+}
 
 func (s *Store) groupKeys(slot int) *[2]string {
-	keys := s.groups[slot].Load()
+	keys := s.groups[slot].keys.Load()
 	if keys == nil {
 		space, tag := s.Link.Space(), link.SlotTag(slot)
 		keys = &[2]string{space.Everything(tag), space.All(tag, s.Name)}
-		s.groups[slot].Store(keys)
+		s.groups[slot].keys.Store(keys)
 	}
 	return keys
 }
@@ -75,11 +78,11 @@ func (set *tokenSet) tagAt(s *Store, tag string) int {
 	return at
 }
 
-func remember[K comparable](m *map[K]int, key K, at int) {
+func remember[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
-		*m = make(map[K]int)
+		*m = make(map[K]V)
 	}
-	(*m)[key] = at
+	(*m)[key] = value
 }
 
 // each calls visit with the place in keys of each token that t depends on, adding those that are new.

@@ -1,0 +1,108 @@
+package levee_test
+
+// The two ways to a lease: in a trip of its own, and, while misses are common, in the trip that reads the key.
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/levee/levee"
+	"github.com/levee/levee/internal/testenv"
+)
+
+// missOften reads rows 100 to 149, none of which is cached.
+func missOften(t *testing.T, cache *levee.Cache[int, int]) {
+	for _, id := range ids(100, 149) {
+		require.Equal(t, levee.TierDatabase, requireRead(t, cache, id, 1))
+	}
+}
+
+// onRowOne is a hook for the commands that have row 1's key.
+func (f *fleet) onRowOne(h hook) func(*levee.Options) {
+	return f.hooked(func(cmd redis.Cmder, send func() error) error {
+		if !slices.Contains(cmd.Args(), any(f.namespace+":row#1")) {
+			return send()
+		}
+		return h(cmd, send)
+	})
+}
+
+func TestCommonMissesAreLeasedAsTheyAreRead(t *testing.T) {
+	f, db := standalone(t), newTable(200)
+	var reads atomic.Int64
+	missing := newCache(t, f.open(f.onRowOne(func(cmd redis.Cmder, send func() error) error {
+		if cmd.Name() == "mget" {
+			reads.Add(1)
+		}
+		return send()
+	})), noMemory(db.config()))
+	client := f.open()
+	other := newCache(t, client, db.config())
+	missOften(t, missing)
+
+	for _, void := range []levee.Ref{other.Ref(1), other.All()} { // after All, it guesses the stamp wrong
+		require.NoError(t, client.Invalidate(t.Context(), void))
+		db.queries.Store(0)
+		p := db.pauseNext(t)
+		first := asyncGet(t.Context(), missing, 1)
+		<-p.reached
+		second := asyncGet(t.Context(), other, 1)
+		found, err := client.Inspect(t.Context(), "row", "1")
+		require.NoError(t, err)
+		assert.True(t, found.Leased)
+		p.resume()
+		for _, read := range []*future[int]{first, second} {
+			_, err := read.get()
+			require.NoError(t, err)
+		}
+		assert.EqualValues(t, 1, db.queries.Load())
+		require.NoError(t, other.Invalidate(t.Context(), 1))
+	}
+
+	require.Equal(t, levee.TierDatabase, requireRead(t, missing, 1, 1))
+	for range 100 {
+		require.Equal(t, levee.TierRedis, requireRead(t, missing, 1, 1))
+	}
+	assert.InDelta(t, 75, reads.Load(), 20, "hits go back to MGET")
+}
+
+func TestFullRedisIsReadWhileMissesAreCommon(t *testing.T) {
+	server := testenv.Redis(t, "--maxmemory-policy", "noeviction")
+	cache := newCache(t, newFleet(t, server).open(), noMemory(newTable(200).config()))
+	missOften(t, cache)
+	require.NoError(t, server.Admin().ConfigSet(t.Context(), "maxmemory", "1").Err())
+	assert.Equal(t, levee.TierRedis, requireRead(t, cache, 100, 1))
+}
+
+func TestLateCopyOfAClaimBringsNoLeaseBack(t *testing.T) {
+	for _, common := range []bool{false, true} {
+		f, db := standalone(t), newTable(200)
+		other, rdb := newCache(t, f.open(), db.config()), f.connect()
+		var (
+			claim  []any
+			copied atomic.Bool
+		)
+		unlucky := newCache(t, f.open(f.onRowOne(func(cmd redis.Cmder, send func() error) error {
+			if db.queries.Load() == 0 {
+				claim = cmd.Args()
+			} else if !copied.Swap(true) { // the fill is on its way
+				db.set(1, 2)
+				assert.NoError(t, other.Invalidate(t.Context(), 1))
+				assert.NoError(t, rdb.Do(t.Context(), claim...).Err())
+			}
+			return send()
+		})), db.config())
+		if requireRead(t, unlucky, 2, 1); common {
+			missOften(t, unlucky)
+		}
+		db.queries.Store(0)
+		requireRead(t, unlucky, 1, 1)
+		require.True(t, copied.Load())
+		requireRead(t, other, 1, 2)
+	}
+}
