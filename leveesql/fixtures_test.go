@@ -26,14 +26,16 @@ const (
 
 var shopTrigger = leveesql.Trigger{Table: "shop", Keys: []leveesql.Key{{Cache: "shop", Columns: []string{"id"}}}}
 
-var backends = []struct {
+type kind struct {
 	name     string
 	database func(testing.TB) sqlenv.Database
 	pgx      bool
-}{
+}
+
+var backends = []kind{
 	{"sqlite", sqlenv.SQLite, false},
 	{"postgres", sqlenv.Postgres, false},
-	{"mysql", sqlenv.MariaDB, false},
+	{"mysql", sqlenv.MySQL, false},
 	{"pgx", sqlenv.Postgres, true},
 }
 
@@ -52,15 +54,20 @@ func newWorld(t testing.TB, b backend) *world {
 	return w
 }
 
-func eachBackend(t *testing.T, test func(*testing.T, *world)) {
-	for _, b := range backends {
-		t.Run(b.name, func(t *testing.T) { test(t, newWorld(t, backend{b.database(t), b.pgx})) })
-	}
-}
+func eachBackend(t *testing.T, test func(*testing.T, *world)) { sideBySide(t, backends, test) }
 
 // eachDatabase is for what does not depend on the package.
-func eachDatabase(t *testing.T, test func(*testing.T, *world)) {
-	sqlenv.Each(t, func(t *testing.T, d sqlenv.Database) { test(t, newWorld(t, backend{Database: d})) })
+func eachDatabase(t *testing.T, test func(*testing.T, *world)) { sideBySide(t, backends[:3], test) }
+
+// sideBySide runs the subtests at once. They mostly wait, so t.Parallel's one for each core is too few.
+func sideBySide(t *testing.T, kinds []kind, test func(*testing.T, *world)) {
+	var subtests sync.WaitGroup
+	for _, k := range kinds {
+		subtests.Go(func() {
+			t.Run(k.name, func(t *testing.T) { test(t, newWorld(t, backend{k.database(t), k.pgx})) })
+		})
+	}
+	subtests.Wait()
 }
 
 func (w *world) exec(statements ...string) {
@@ -69,6 +76,11 @@ func (w *world) exec(statements ...string) {
 		_, err := w.prompt.Exec(statement)
 		require.NoError(w.t, err, statement)
 	}
+}
+
+// isMySQL tells MySQL itself from MariaDB and the rest.
+func (w *world) isMySQL() bool {
+	return w.Kind == "mysql" && w.count("(SELECT VERSION() AS v) AS server WHERE v LIKE '%MariaDB%'") == 0
 }
 
 func (w *world) install(triggers ...leveesql.Trigger) {
@@ -96,11 +108,13 @@ func (w *world) awaitRows(n int) {
 
 // insertShops inserts shops 3 to n in one statement.
 func (w *world) insertShops(n int) {
-	w.exec(fmt.Sprintf(map[string]string{
-		"postgres": "INSERT INTO shop SELECT i, 'v1', 1 FROM generate_series(3, %d) AS i",
-		"mysql":    "INSERT INTO shop SELECT seq, 'v1', 1 FROM seq_3_to_%d",
-		"sqlite":   "WITH RECURSIVE s(i) AS (SELECT 3 UNION ALL SELECT i + 1 FROM s WHERE i < %d) INSERT INTO shop SELECT i, 'v1', 1 FROM s",
-	}[w.Kind], n))
+	w.exec("INSERT INTO shop SELECT i, 'v1', 1 FROM " + numbers(n) + " WHERE i >= 3")
+}
+
+// numbers returns a table of i from 1 to n, up to a million. MySQL recurses at most 1,000 times.
+func numbers(n int) string {
+	return fmt.Sprintf(`(WITH RECURSIVE s(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n < 999)
+		SELECT a.n * 1000 + b.n + 1 AS i FROM s AS a, s AS b WHERE a.n * 1000 < %d AND a.n * 1000 + b.n < %[1]d) AS numbers`, n)
 }
 
 func await(t testing.TB, what string, done func() bool) {

@@ -147,7 +147,6 @@ func killWriters(t testing.TB, w *world, n int, overlap bool) (longest time.Dura
 
 func TestKilledWriters(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *world) {
-		t.Parallel()
 		killWriters(t, w, 200/len(backends), true)
 	})
 }

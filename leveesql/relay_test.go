@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -73,8 +74,7 @@ func TestOpenTransactionIsPassedAndNotLost(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, tx.exec(renaming(1, name)))
 			w.exec("DELETE FROM shop WHERE id = 3")
-			w.exec(fmt.Sprint("INSERT INTO levee_outbox (refs) SELECT '1 t00' FROM ",
-				fmt.Sprintf(map[string]string{"postgres": "generate_series(1, %d)", "mysql": "seq_1_to_%d"}[w.Kind], rows)))
+			w.exec("INSERT INTO levee_outbox (refs) SELECT '1 t00' FROM " + numbers(rows))
 			if i == 0 {
 				in.relay()
 			}
@@ -100,6 +100,9 @@ func TestStuckRelayHoldsUpNothing(t *testing.T) {
 		defer resume()
 		w.exec(renaming(1, "v2"))
 		<-stuck
+		if w.Kind != "sqlite" { // where a claim would need the one lock
+			require.Equal(t, 1, w.count("levee_outbox WHERE due > 0"), "the row is claimed")
+		}
 
 		other := w.alone()
 		require.NoError(t, other.rename(t.Context(), 1, "v3"))
@@ -127,13 +130,15 @@ func TestRelaysShareTheWork(t *testing.T) {
 		for range relays {
 			fleet = append(fleet, w.join(levee.Options{Tracer: tap(func(n int) func(error) { delivered.Add(int64(n)); return nil })}))
 		}
+		began := time.Now()
 		for _, in := range fleet {
 			in.relay()
 		}
 		w.awaitRows(0)
 		require.GreaterOrEqual(t, delivered.Load(), int64(rows))
 		if w.Kind != "sqlite" { // where a claim would need the one lock
-			require.LessOrEqual(t, delivered.Load(), int64(2*rows))
+			lapsed := int64(time.Since(began) / (500 * time.Millisecond))
+			require.LessOrEqual(t, delivered.Load(), (1+lapsed)*rows, "a row is taken again only when its claim lapses")
 		}
 	})
 }

@@ -65,6 +65,8 @@ func TestKeyText(t *testing.T) {
 		{"mysql", "BIGINT UNSIGNED", "18446744073709551615", "18446744073709551615"},
 		{"mysql", "VARCHAR(8) CHARACTER SET latin1", "'é€'", "é€"},
 		{"mysql", "VARCHAR(8) CHARACTER SET utf16", "'é'", "é"},
+		{"mysql", "VARCHAR(8) CHARACTER SET gbk", "'茶'", "茶"},
+		{"mysql", "VARCHAR(8) COLLATE utf8mb4_bin", "'É'", "É"},
 		{"mysql", "ENUM('x', 'y')", "'y'", "y"},
 		{"mysql", "VARBINARY(8)", "x'00ff3a'", "\x00\xff:"},
 		{"sqlite", "BLOB", "x'00ff3a'", "\x00\xff:"},
@@ -72,7 +74,7 @@ func TestKeyText(t *testing.T) {
 	}
 	eachDatabase(t, func(t *testing.T, w *world) {
 		for i, c := range cases {
-			if c.only != "" && c.only != w.Kind {
+			if c.only != "" && c.only != w.Kind || c.column == "UUID" && w.isMySQL() {
 				continue
 			}
 			table := fmt.Sprint("t", i)
@@ -82,6 +84,17 @@ func TestKeyText(t *testing.T) {
 			assert.Empty(t, w.fired(fmt.Sprintf("INSERT INTO %s VALUES (NULL)", table)), c.column)
 		}
 		assert.Empty(t, w.fired("INSERT INTO t1 VALUES ('"+strings.Repeat("x", keys.MaxLen+1)+"')"))
+	})
+}
+
+func TestKeyFromAGeneratedColumn(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, w *world) {
+		storage := map[string]string{"postgres": "STORED"}[w.Kind]
+		w.exec("CREATE TABLE t (n INT, k INT GENERATED ALWAYS AS (n + 10) " + storage + ")")
+		w.install(keyed("t", "k"))
+		require.Equal(t, []string{"k c/11"}, w.fired("INSERT INTO t (n) VALUES (1)"))
+		require.Equal(t, []string{"k c/11", "k c/12"}, w.fired("UPDATE t SET n = 2"))
+		require.Equal(t, []string{"k c/12"}, w.fired("DELETE FROM t"))
 	})
 }
 

@@ -38,7 +38,7 @@ func TestCommitIsSeenEverywhereAtOnce(t *testing.T) {
 		require.Equal(t, missing, b.name(3))
 		require.NoError(t, a.tx(t.Context(), func(ctx context.Context, tx changer) error {
 			var id int64
-			err := a.scan(ctx, "INSERT INTO shop VALUES (1 + 2, 'new', 1) RETURNING id", &id)
+			err := errors.Join(a.exec(ctx, "INSERT INTO shop VALUES (3, 'new', 1)"), a.scan(ctx, "SELECT max(id) FROM shop", &id))
 			tx.Changed(a.shops.Ref(id))
 			return err
 		}))
@@ -207,7 +207,7 @@ func TestOwnTransaction(t *testing.T) {
 }
 
 func TestMySQLKeepsLastInsertID(t *testing.T) {
-	w := newWorld(t, backend{Database: sqlenv.MariaDB(t)})
+	w := newWorld(t, backend{Database: sqlenv.MySQL(t)})
 	w.exec("ALTER TABLE shop MODIFY id BIGINT AUTO_INCREMENT")
 	w.install(shopTrigger)
 	in := w.alone()

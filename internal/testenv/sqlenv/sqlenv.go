@@ -1,7 +1,7 @@
 // Package sqlenv gives tests empty databases. It stands apart from testenv so
 // that tests which need only Redis link no SQL driver.
 //
-// A test binary has one PostgreSQL and one MariaDB server, each started on first
+// A test binary has one PostgreSQL and one MySQL server, each started on first
 // use. A package that uses them must let Main stop them:
 //
 //	func TestMain(m *testing.M) { sqlenv.Main(m) }
@@ -35,10 +35,10 @@ func Postgres(t testing.TB) Database {
 	return postgres.newDatabase(t)
 }
 
-// MariaDB returns a database on MariaDB, or skips the test under -short.
-func MariaDB(t testing.TB) Database {
+// MySQL returns a database on MariaDB or $LEVEE_MYSQL_SERVER, or skips the test under -short.
+func MySQL(t testing.TB) Database {
 	t.Helper()
-	return mariaDB.newDatabase(t)
+	return mysql.newDatabase(t)
 }
 
 // SQLite returns a database in a file. It needs no server, so it never skips.
@@ -54,7 +54,7 @@ func Each(t *testing.T, test func(*testing.T, Database)) {
 	t.Helper()
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
-	t.Run("mysql", func(t *testing.T) { test(t, MariaDB(t)) })
+	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
 }
 
 // Main runs the tests, then stops the servers. When TestMain returns, the
@@ -62,14 +62,14 @@ func Each(t *testing.T, test func(*testing.T, Database)) {
 func Main(m *testing.M) {
 	inMain = true
 	defer postgres.stop()
-	defer mariaDB.stop()
+	defer mysql.stop()
 	m.Run()
 }
 
 var (
 	inMain   bool
 	postgres = sharedServer{start: sqlproc.StartPostgres}
-	mariaDB  = sharedServer{start: sqlproc.StartMariaDB}
+	mysql    = sharedServer{start: sqlproc.StartMySQL}
 )
 
 type sharedServer struct {

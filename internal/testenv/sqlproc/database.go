@@ -1,4 +1,4 @@
-// Package sqlproc makes throwaway databases: on real PostgreSQL and MariaDB
+// Package sqlproc makes throwaway databases: on real PostgreSQL, MySQL and MariaDB
 // servers that it runs on loopback, and in SQLite files. The servers trade
 // durability for speed. Tests use it through package sqlenv.
 package sqlproc

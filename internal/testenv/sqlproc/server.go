@@ -39,7 +39,7 @@ type engine struct {
 // secretFile hands the password to the server without a command line showing it.
 const secretFile = "secret"
 
-// A Server is a running PostgreSQL or MariaDB. It is safe for concurrent use.
+// A Server is a running PostgreSQL, MySQL or MariaDB. It is safe for concurrent use.
 type Server struct {
 	engine    engine
 	program   string

@@ -55,7 +55,7 @@ func TestADatabaseOfVersion1Opens(t *testing.T) {
 }
 
 func TestAnExistingMySQLDatabaseIsAdoptedAsItIs(t *testing.T) {
-	db := sqlenv.MariaDB(t)
+	db := sqlenv.MySQL(t)
 	pool := db.Open(t)
 	runScript(t, pool, "testdata/adopted.sql")
 	describe := func() (all string) {
@@ -92,6 +92,11 @@ func TestAnExistingMySQLDatabaseIsAdoptedAsItIs(t *testing.T) {
 	s.until("/user/code/grace", has(`"id":2`))
 
 	oneClaimWins(t, s)
+
+	_, err := pool.Exec("ALTER TABLE tb_shop CONVERT TO CHARACTER SET utf8mb3")
+	require.NoError(t, err)
+	assert.JSONEq(t, "[]", s.ok("GET /shop/of/name?name=🍵", ""))
+	s.refuses(400, "name", "POST /shop", `{"name":"🍵","typeId":1}`)
 }
 
 func TestCodesStayUniqueUnderConcurrentWrites(t *testing.T) {

@@ -19,7 +19,8 @@ CREATE TABLE smbms_user (
     userPassword varchar(15), phone varchar(15), userRole bigint(20)
 ) CHARACTER SET utf8 COLLATE utf8_unicode_ci;
 
-INSERT INTO tb_shop VALUES
+-- IGNORE lets the zero date in, which MySQL refuses by default.
+INSERT IGNORE INTO tb_shop VALUES
     (3, '柳下茶馆', 1, 'a.jpg,b.jpg', NULL, '河边路8号', 120.149192, 30.316078, NULL, 89, 8, 9, NULL, '2021-12-22 18:10:39', '0000-00-00 00:00:00');
 
 INSERT INTO tb_shop_type (id, name, sort) VALUES (1, '美食', 2), (2, NULL, NULL);
