@@ -116,8 +116,21 @@ func (c *cascades) first(walk string, key foreignKey) bool {
 	return !seen
 }
 
+// cascadeTrigger copies a query's rows to the outbox one by one. On MariaDB, INSERT … SELECT would take the
+// outbox's AUTO-INC lock until the user's statement ends, and so stall or deadlock every other trigger.
+const cascadeTrigger = `%s ON %s FOR EACH ROW BEGIN
+  DECLARE levee_refs MEDIUMBLOB;
+  DECLARE levee_rows CURSOR FOR %s;
+  DECLARE EXIT HANDLER FOR NOT FOUND CLOSE levee_rows;
+  OPEN levee_rows;
+  LOOP
+    FETCH levee_rows INTO levee_refs;
+    %s VALUES (levee_refs);
+  END LOOP;
+END`
+
 func (c *cascades) add(when string, key foreignKey, query string) {
-	c.definitions = append(c.definitions, fmt.Sprintf("%s ON %s FOR EACH ROW\n  %s %s", when, c.quote(key.parent), c.insert(), query))
+	c.definitions = append(c.definitions, fmt.Sprintf(cascadeTrigger, when, c.quote(key.parent), query, c.insert()))
 }
 
 func match(left string, these []string, operator, right string, those []string) string {

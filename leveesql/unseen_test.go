@@ -3,7 +3,9 @@ package leveesql_test
 // These are the writes for which a database's plain row triggers don't fire.
 
 import (
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -68,6 +70,29 @@ func TestCascades(t *testing.T) {
 		require.NoError(t, w.outbox().Remove(t.Context(), w.prompt, leveesql.Trigger{Table: "item"}))
 		require.Empty(t, w.fired("INSERT INTO shelf VALUES (1, NULL)", "UPDATE item SET shelf = 1", "DELETE FROM shelf"))
 	})
+}
+
+// A cascading DELETE that waits for a row must not keep that row's holder from the outbox.
+func TestMySQLCascadeHoldsUpNoOtherTrigger(t *testing.T) {
+	w := newWorld(t, backend{Database: sqlenv.MySQL(t)})
+	w.exec("CREATE TABLE shelf (id INT PRIMARY KEY, shop BIGINT, FOREIGN KEY (shop) REFERENCES shop (id) ON DELETE CASCADE)",
+		"INSERT INTO shelf VALUES (10, 1), (11, 1), (20, 2)")
+	w.install(keyed("shelf", "id"))
+	holder, err := w.prompt.Begin()
+	require.NoError(t, err)
+	defer holder.Rollback()
+	_, err = holder.Exec(renaming(2, "v2"))
+	require.NoError(t, err)
+
+	deleted := make(chan error, 1)
+	go func() { _, err := w.prompt.Exec("DELETE FROM shop"); deleted <- err }()
+	await(t, "the DELETE waits for shop 2", func() bool {
+		time.Sleep(150 * time.Millisecond) // InnoDB refreshes this table only after 100 ms without a reader
+		return w.count("information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'") > 0
+	})
+	_, err = holder.Exec("INSERT INTO shelf VALUES (21, 2)")
+	require.NoError(t, errors.Join(err, holder.Commit(), <-deleted))
+	require.Equal(t, 5, w.count("levee_outbox"), "one insert, and four shelves gone")
 }
 
 func TestReplace(t *testing.T) {
