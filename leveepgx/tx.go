@@ -46,11 +46,12 @@ func (db *DB) TxWith(ctx context.Context, options pgx.TxOptions, fn func(context
 			batch.Queue("COMMIT")
 			return tx.raw.SendBatch(ctx, batch).Close()
 		},
-		Release: func() {
+		Release: func() bool {
 			if conn.Conn().PgConn().TxStatus() != 'I' { // idle
 				_ = tx.raw.Rollback(ctx) // if it fails, pgx closes the connection
 			}
 			conn.Release()
+			return true // PostgreSQL commits nothing by itself
 		},
 	})
 }

@@ -133,7 +133,7 @@ func pipes(pieces []string) string { return strings.Join(pieces, " || ") }
 
 func concatWS(words []string) string { return "concat_ws(' ', " + strings.Join(words, ",\n    ") + ")" }
 
-func execAll(ctx context.Context, conn *sql.Conn, statements []string) error {
+func execAll(ctx context.Context, conn Execer, statements []string) error {
 	for _, statement := range statements {
 		if _, err := conn.ExecContext(ctx, statement); err != nil {
 			return err

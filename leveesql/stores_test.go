@@ -16,6 +16,7 @@ import (
 // A store is leveesql or leveepgx, so that one suite tests both.
 type store interface {
 	Relay(context.Context) error
+	Close() error
 	tx(context.Context, func(context.Context, changer) error) error
 	// exec and scan run in the transaction that ctx is in, if any.
 	exec(ctx context.Context, statement string) error

@@ -66,7 +66,7 @@ func (db *DB) TxWith(ctx context.Context, options *sql.TxOptions, fn func(contex
 			}
 			return raw.Commit()
 		},
-		Release: func() { raw.Rollback() },
+		Release: func() bool { return db.rollBack(ctx, raw) },
 	})
 }
 
@@ -80,6 +80,11 @@ func (db *DB) begin(ctx context.Context, options *sql.TxOptions) (*sql.Tx, error
 		return nil, err
 	}
 	return tx, nil
+}
+
+func (db *DB) rollBack(ctx context.Context, tx *sql.Tx) (undone bool) {
+	open := execAll(ctx, tx, db.box.Table.StillOpen) == nil
+	return tx.Rollback() == nil && open
 }
 
 func (db *DB) insert(ctx context.Context, tx Execer, rows []outbox.Row) error {

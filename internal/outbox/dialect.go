@@ -21,6 +21,9 @@ type dialect struct {
 	claim, remove string
 	// reserve begins a writer's transaction.
 	reserve string
+	// stillOpen fails if a writer's transaction has ended behind the driver's back. It is needed
+	// where a rollback succeeds all the same.
+	stillOpen []string
 }
 
 var dialects = map[string]dialect{
@@ -46,8 +49,10 @@ var dialects = map[string]dialect{
   due  BIGINT NOT NULL DEFAULT 0,
   refs MEDIUMBLOB NOT NULL
 ) ENGINE = InnoDB`,
-		claim:  `UPDATE ` + mysqlListed + ` SET {outbox}.due = {now} + {lease}`,
-		remove: `DELETE {outbox} FROM ` + mysqlListed,
+		claim:  mariaDBJoin + `UPDATE ` + mysqlListed + ` SET {outbox}.due = {now} + {lease}`,
+		remove: mariaDBJoin + `DELETE {outbox} FROM ` + mysqlListed,
+		// Outside a transaction, a savepoint is gone at once.
+		stillOpen: []string{"SAVEPOINT levee_open", "RELEASE SAVEPOINT levee_open"},
 	},
 	"sqlite": {
 		quote: `"`,
@@ -65,7 +70,12 @@ var dialects = map[string]dialect{
 	},
 }
 
-const mysqlListed = `JSON_TABLE($1, '$[*]' COLUMNS (id BIGINT PATH '$')) AS listed
+// mariaDBJoin gets past sql_safe_updates, which there takes reading the list for a scan of a whole table.
+const mariaDBJoin = `/*M! SET STATEMENT sql_safe_updates = 0 FOR */ `
+
+// MySQL reads no JSON from a connection whose character set is binary, unless it is told another.
+const mysqlListed = `JSON_TABLE(CONVERT($1 USING utf8mb4), _utf8mb4'$[*]'
+  COLUMNS (id BIGINT PATH _utf8mb4'$')) AS listed
   STRAIGHT_JOIN {outbox} FORCE INDEX (PRIMARY) ON {outbox}.id = listed.id`
 
 var (
@@ -77,6 +87,7 @@ var (
 type Table struct {
 	Name                    string
 	Create, Insert, Reserve string
+	StillOpen               []string
 
 	quote                                                  string
 	tune, bounds, count, read, lock, claim, remove, exists string
@@ -91,7 +102,7 @@ func NewTable(dialectName, name string) (Table, error) {
 	if name = cmp.Or(name, "levee_outbox"); !tableName.MatchString(name) {
 		return Table{}, fmt.Errorf("levee: an outbox's name is up to 48 of a-z, 0-9 and _, with no digit first, not %q", name)
 	}
-	t := Table{Name: name, quote: d.quote, tune: d.tune}
+	t := Table{Name: name, StillOpen: d.stillOpen, quote: d.quote, tune: d.tune}
 	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 	names := strings.NewReplacer("{outbox}", t.Quote(name), "{now}", d.now, "{grace}", millis(grace),
 		"{lease}", millis(claimFor), "{batch}", strconv.Itoa(batchRows), "{flood}", strconv.Itoa(floodRows))

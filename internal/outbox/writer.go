@@ -78,8 +78,9 @@ type Driver struct {
 	Work  func() error
 	// Commit inserts the rows and commits.
 	Commit func([]Row) error
-	// Release rolls back whatever is not committed, and frees the connection.
-	Release func()
+	// Release rolls back whatever is not committed, and frees the connection. It reports whether
+	// all the work is sure to be undone.
+	Release func() (undone bool)
 }
 
 // Transact runs a transaction and delivers its changes. outer is the transaction that ctx is in, if any.
@@ -94,9 +95,14 @@ func (b *Box) Transact(ctx context.Context, outer, changes *Changes, d Driver) e
 	if err := d.Begin(); err != nil {
 		return b.Table.Errorf("begin: %w", err)
 	}
-	release := sync.OnceFunc(d.Release)
-	defer release()
-	defer changes.end()
+	committing := false
+	release := sync.OnceValue(d.Release)
+	defer func() {
+		// MySQL and SQLite may end a transaction early, and then commit each later statement by itself.
+		if refs := changes.end(); !release() && !committing {
+			_ = b.Client.Invalidate(context.WithoutCancel(ctx), refs...) // the client goes on trying
+		}
+	}()
 	if err := d.Work(); err != nil {
 		return err
 	}
@@ -104,6 +110,7 @@ func (b *Box) Transact(ctx context.Context, outer, changes *Changes, d Driver) e
 	if err := cmp.Or(unnamed, ctx.Err()); err != nil {
 		return err
 	}
+	committing = true
 	err := d.Commit(receipt.Rows)
 	release()
 	if err != nil {
