@@ -1,14 +1,16 @@
 package connect_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -19,7 +21,10 @@ import (
 	"github.com/levee/levee/internal/testenv/sqlenv"
 )
 
-func TestMain(m *testing.M) { sqlenv.Main(m) }
+func TestMain(m *testing.M) {
+	logging.Disable() // go-redis reports every failed dial
+	sqlenv.Main(m)
+}
 
 func TestRedact(t *testing.T) {
 	for address, want := range map[string]string{
@@ -87,20 +92,6 @@ func TestRedisForms(t *testing.T) {
 	}
 }
 
-func TestRedissTurnsTLSOn(t *testing.T) {
-	for _, address := range []string{"rediss://127.0.0.1:1", "rediss+sentinel://127.0.0.1:1?master_name=m", "rediss+cluster://127.0.0.1:1"} {
-		client, err := connect.Redis(address)
-		require.NoError(t, err)
-		switch client := client.(type) {
-		case *redis.ClusterClient:
-			assert.NotNil(t, client.Options().TLSConfig, address)
-		default:
-			assert.NotNil(t, client.(*redis.Client).Options().TLSConfig, address)
-		}
-		client.Close()
-	}
-}
-
 func TestBadAddressesSayWhy(t *testing.T) {
 	for address, want := range map[string]string{
 		"":                          "empty",
@@ -147,6 +138,52 @@ func TestDatabase(t *testing.T) {
 			assert.NotContains(t, err.Error(), "mistaken")
 		}
 	})
+}
+
+func TestPostgresTextIsUTF8InAnyDatabase(t *testing.T) {
+	database := sqlenv.Postgres(t)
+	name := "latin_" + strings.ToLower(rand.Text())
+	_, err := database.Open(t).Exec("CREATE DATABASE " + name + " ENCODING LATIN1 TEMPLATE template0")
+	require.NoError(t, err)
+	db, _, err := connect.Database(t.Context(), database.URL+"&dbname="+name, connect.MustExist)
+	require.NoError(t, err)
+	defer db.Close()
+	var text string
+	require.NoError(t, db.QueryRow("SELECT chr(233)").Scan(&text))
+	assert.Equal(t, "é", text)
+}
+
+func TestMySQLReadsAreFreshWhateverTheServersAutocommit(t *testing.T) {
+	database := sqlenv.MySQL(t)
+	prompt := database.Open(t)
+	exec := func(statement string) { _, err := prompt.Exec(statement); require.NoError(t, err) }
+	exec("CREATE TABLE t (n INT)")
+	exec("SET GLOBAL autocommit = 0") // for new connections
+	defer exec("SET GLOBAL autocommit = 1")
+	db, _, err := connect.Database(t.Context(), database.URL, connect.MustExist)
+	require.NoError(t, err)
+	defer db.Close()
+	for want := range 2 {
+		var rows int
+		require.NoError(t, db.QueryRow("SELECT count(*) FROM t").Scan(&rows))
+		require.Equal(t, want, rows)
+		exec("INSERT INTO t VALUES (1)")
+	}
+}
+
+func TestDriversOwnParameters(t *testing.T) {
+	postgres := sqlenv.Postgres(t).URL
+	server, err := url.Parse(postgres)
+	require.NoError(t, err)
+	for _, address := range []string{
+		strings.Replace(postgres, server.Host, server.Host+","+server.Host, 1) + "&target_session_attrs=read-write",
+		sqlenv.MySQL(t).URL + "?charset=utf8mb4,utf8&loc=Etc/UTC&sql_mode='ANSI,TRADITIONAL'&readTimeout=1m&tls=preferred",
+	} {
+		db, _, err := connect.Database(t.Context(), address, connect.MustExist)
+		if assert.NoError(t, err) {
+			db.Close()
+		}
+	}
 }
 
 func TestSQLiteIsCreatedOnlyIfAllowed(t *testing.T) {

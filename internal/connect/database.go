@@ -93,6 +93,7 @@ func postgresConnector(u *url.URL) (driver.Connector, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.RuntimeParams["client_encoding"] = "UTF8" // pgx assumes it, and the server's default is the database's
 	return stdlib.GetConnector(*config), nil
 }
 
@@ -100,7 +101,10 @@ func mysqlConnector(u *url.URL) (driver.Connector, error) {
 	if passwordParam.MatchString(u.RawQuery) { // the driver would send it as SET password=…
 		return nil, errors.New("the password belongs before the host: mysql://user:password@host/name")
 	}
-	config, err := mysql.ParseDSN("/?" + u.Query().Encode())
+	query := u.Query()
+	query.Set("autocommit", "1") // on a server that has it off, a pooled connection would read one snapshot for ever
+	// The driver splits its list of character sets without decoding it.
+	config, err := mysql.ParseDSN("/?" + strings.ReplaceAll(query.Encode(), "%2C", ","))
 	if err != nil {
 		return nil, err
 	}

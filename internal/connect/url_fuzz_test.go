@@ -21,7 +21,7 @@ func FuzzPassword(f *testing.F) {
 			"mysql://user:%s@host:1/db?timeout=bad", "user:%s@tcp(host:1)/db", "host=db password=%s",
 		} {
 			address := strings.Replace(form, "%s", password, 1)
-			_, redisErr := parse(address, redisConstructor)
+			_, redisErr := parse(address, parseRedis)
 			_, kindErr := KindOf(address)
 			require.NotContains(t, fmt.Sprint(Redact(address), redisErr, kindErr), secret, address)
 		}

@@ -46,6 +46,15 @@ func StartSentinel(args ...string) (*Sentinel, error) {
 	return s, nil
 }
 
+// StartLoneSentinel runs one sentinel with args, which watches the primary on port.
+func StartLoneSentinel(port int, args ...string) (*Server, error) {
+	return start(watching(port), append([]string{"--sentinel"}, args...))
+}
+
+func watching(port int) string {
+	return fmt.Sprintf(sentinelConfig, MasterName, child.Host, port, downAfter.Milliseconds(), adminUser, password)
+}
+
 func (s *Sentinel) start(args []string) error {
 	if err := s.data.grow(1, dataConfig, args); err != nil {
 		return err
@@ -57,8 +66,7 @@ func (s *Sentinel) start(args []string) error {
 	if err := primary.AwaitReplica(); err != nil {
 		return err
 	}
-	config := fmt.Sprintf(sentinelConfig, MasterName, child.Host, primary.port, downAfter.Milliseconds(), adminUser, password)
-	if err := s.sentinels.grow(sentinelCount, config, []string{"--sentinel"}); err != nil {
+	if err := s.sentinels.grow(sentinelCount, watching(primary.port), []string{"--sentinel"}); err != nil {
 		return err
 	}
 	for _, sentinel := range s.sentinels {
