@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/pressly/goose/v3"
@@ -21,7 +22,7 @@ type dialect struct {
 	forUpdate string // empty if a transaction locks the whole database
 	like      string // LIKE, ignoring case
 	code      string // a user's code, in the form that ignores case and is indexed
-	lock      string // waits for a lock that is held until the connection closes; selects 1
+	lock      string // waits for a lock that is held until the transaction ends or the connection closes; selects 1
 	resetIDs  string // makes the ids of table %[1]s go on from its highest
 }
 
@@ -38,7 +39,7 @@ var dialects = map[connect.Kind]*dialect{
 		forUpdate: " FOR UPDATE",
 		like:      "ILIKE",
 		code:      "lower(userCode)",
-		lock:      "SELECT 1 FROM pg_advisory_lock(hashtext('shopd'))",
+		lock:      "SELECT 1 FROM set_config('idle_in_transaction_session_timeout', '0', true), pg_advisory_xact_lock(hashtext('shopd'))",
 		resetIDs:  "SELECT setval(pg_get_serial_sequence('%[1]s', 'id'), max(id)) FROM %[1]s",
 	},
 	connect.MySQL: {
@@ -69,7 +70,7 @@ func (d *dialect) bind(statement string) string {
 // An adopted MySQL table may have narrower columns than shopd's own, or a character set without emoji.
 var (
 	unfitForColumn = []uint16{1264, 1366, 1406} // out of range, incorrect string, too long
-	notComparable  = []uint16{1267, 3988}       // to a column of such a character set
+	notInCharset   = []uint16{1267, 3988}       // a parameter that can't be compared to such a column, or put in it
 )
 
 func mysqlRefusal(err error, numbers []uint16) (message string, ok bool) {
@@ -79,10 +80,19 @@ func mysqlRefusal(err error, numbers []uint16) (message string, ok bool) {
 	return "", false
 }
 
-// explain turns a value's refusal by the database into an [InvalidError]. Its message names the column.
-func explain(err error) error {
+// explain turns the database's refusal of a value into an [InvalidError] that names the column.
+func explain(err error, columns string, values []any) error {
 	if message, ok := mysqlRefusal(err, unfitForColumn); ok {
 		return InvalidError(message)
 	}
-	return err
+	if _, ok := mysqlRefusal(err, notInCharset); !ok {
+		return err
+	}
+	var suspects []string // MySQL does not say which
+	for i, column := range strings.Split(columns, ", ") {
+		if text, _ := values[i].(*string); text != nil && utf8.RuneCountInString(*text) < len(*text) {
+			suspects = append(suspects, column)
+		}
+	}
+	return Invalidf("%s has a character that its column can't hold", strings.Join(suspects, " or "))
 }

@@ -72,8 +72,14 @@ func (db *Database) setUp(ctx context.Context, prepare func(*Database) error) er
 		}
 		// ErrBadConn has the pool close the connection, which frees the lock.
 		defer func() { _ = holder.Raw(func(any) error { return driver.ErrBadConn }) }()
+		// A pooler such as PgBouncer keeps the server's session, so on PostgreSQL the lock is a transaction's.
+		tx, err := holder.BeginTx(ctx, nil)
+		if err != nil {
+			return err
+		}
+		defer tx.Rollback()
 		var held bool
-		if err := holder.QueryRowContext(ctx, db.dialect.lock).Scan(&held); err != nil {
+		if err := tx.QueryRowContext(ctx, db.dialect.lock).Scan(&held); err != nil {
 			return fmt.Errorf("wait for other instances: %w", err)
 		} else if !held {
 			return errors.New("another instance has been setting it up for an hour")

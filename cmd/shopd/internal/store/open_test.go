@@ -49,6 +49,19 @@ func TestInstancesThatStartAtOnceSetUpOnce(t *testing.T) {
 	})
 }
 
+// Behind PgBouncer, a lock that outlived its transaction would stay in the server's session for ever.
+func TestPostgresIsLockedOnlyByATransaction(t *testing.T) {
+	db, err := store.Open(t.Context(), sqlenv.Postgres(t).URL, func(db *store.Database) error {
+		var state string
+		err := db.Pool.QueryRow(`SELECT state FROM pg_locks JOIN pg_stat_activity USING (pid)
+			WHERE locktype = 'advisory' AND datname = current_database()`).Scan(&state)
+		assert.Equal(t, "idle in transaction", state)
+		return err
+	})
+	require.NoError(t, err)
+	require.NoError(t, db.Pool.Close())
+}
+
 func TestOpenWaitsWhileAnotherInstanceSetsUp(t *testing.T) {
 	sqlenv.Each(t, func(t *testing.T, database sqlenv.Database) {
 		db, err := store.Open(t.Context(), database.URL, func(*store.Database) error {

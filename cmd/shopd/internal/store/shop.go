@@ -117,8 +117,7 @@ func (s Store) InsertShop(ctx context.Context, f ShopFields) (int64, error) {
 	}
 	f.Images, f.Address, f.X, f.Y = orZero(f.Images), orZero(f.Address), orZero(f.X), orZero(f.Y)
 	f.Sold, f.Comments, f.Score = orZero(f.Sold), orZero(f.Comments), orZero(f.Score)
-	values := f.values()
-	return s.insert(ctx, "INSERT INTO tb_shop ("+shopColumns+") VALUES "+placeholders(len(values)), values...)
+	return s.insert(ctx, "tb_shop", shopColumns, f.values())
 }
 
 // UpdateShop changes the shop f.ID, and returns it as it was before.

@@ -29,18 +29,19 @@ func (s Store) In(tx Conn) Store { return Store{tx, s.dialect} }
 
 func (s Store) exec(ctx context.Context, statement string, args ...any) error {
 	_, err := s.conn.ExecContext(ctx, s.dialect.bind(statement), args...)
-	return explain(err)
+	return err
 }
 
-// insert runs an INSERT of one row, and returns the id that the row was given.
-func (s Store) insert(ctx context.Context, statement string, args ...any) (id int64, err error) {
+// insert adds one row, and returns the id that it was given.
+func (s Store) insert(ctx context.Context, table, columns string, values []any) (id int64, err error) {
+	statement := "INSERT INTO " + table + " (" + columns + ") VALUES " + placeholders(len(values))
 	if s.dialect.returning {
-		err := s.conn.QueryRowContext(ctx, s.dialect.bind(statement+" RETURNING id"), args...).Scan(&id)
+		err := s.conn.QueryRowContext(ctx, s.dialect.bind(statement+" RETURNING id"), values...).Scan(&id)
 		return id, err
 	}
-	result, err := s.conn.ExecContext(ctx, s.dialect.bind(statement), args...)
+	result, err := s.conn.ExecContext(ctx, s.dialect.bind(statement), values...)
 	if err != nil {
-		return 0, explain(err)
+		return 0, explain(err, columns, values)
 	}
 	return result.LastInsertId()
 }
@@ -56,7 +57,8 @@ func (s Store) update(ctx context.Context, table string, id int64, columns strin
 	if len(assignments) == 0 {
 		return nil
 	}
-	return s.exec(ctx, "UPDATE "+table+" SET "+strings.Join(assignments, ", ")+" WHERE id = ?", append(args, id)...)
+	err := s.exec(ctx, "UPDATE "+table+" SET "+strings.Join(assignments, ", ")+" WHERE id = ?", append(args, id)...)
+	return explain(err, columns, values)
 }
 
 // A scanner lists the places in a T that a query's columns go to.
@@ -86,9 +88,13 @@ func each[T any](ctx context.Context, s Store, scan scanner[T], query string, ar
 }
 
 // all returns the rows of a query. With none, the slice is empty but not nil.
+// Text that a column can't hold matches no row.
 func all[T any](ctx context.Context, s Store, scan scanner[T], query string, args ...any) ([]T, error) {
 	rows := []T{}
 	for row, err := range each(ctx, s, scan, query, args...) {
+		if _, ok := mysqlRefusal(err, notInCharset); ok {
+			break
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -59,11 +59,7 @@ func (s Store) UserIDByCode(ctx context.Context, code string) (int64, error) {
 }
 
 func (s Store) usersWithCode(ctx context.Context, code string) ([]User, error) {
-	users, err := all(ctx, s, scanUser, selectUser+" WHERE "+s.dialect.code+" = ? ORDER BY id", code)
-	if _, ok := mysqlRefusal(err, notComparable); ok {
-		return nil, nil
-	}
-	return users, err
+	return all(ctx, s, scanUser, selectUser+" WHERE "+s.dialect.code+" = ? ORDER BY id", code)
 }
 
 // UserFields are the fields that a write gives a user. Those that are nil stay as they are.
@@ -98,7 +94,7 @@ func (s Store) InsertUser(ctx context.Context, f UserFields) (int64, error) {
 	if err := s.claimCode(ctx, FoldCode(*f.Code), 0); err != nil {
 		return 0, err
 	}
-	return s.insert(ctx, "INSERT INTO smbms_user ("+userColumns+") VALUES (?, ?, ?)", f.Code, f.Name, orZero(f.Role))
+	return s.insert(ctx, "smbms_user", userColumns, []any{f.Code, f.Name, orZero(f.Role)})
 }
 
 // UpdateUser changes the user f.ID.
