@@ -18,6 +18,7 @@ package fleet
 import (
 	"crypto/rand"
 	_ "embed"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -52,11 +53,15 @@ var (
 	//go:embed send.lua
 	sendSource string
 
-	// Invalidations must get through a full Redis. What these scripts add to it is bounded.
-	registerScript = link.NewScript("#!lua flags=allow-oom\n" + tableSource + registerSource)
-	publishScript  = link.NewScript("#!lua flags=allow-oom\n" + tableSource + publishSource)
+	registerScript = tableScript(registerSource)
+	publishScript  = tableScript(publishSource)
 	sendScript     = link.NewScript(sendSource)
 )
+
+// tableScript may write to a full Redis, since invalidations must get through. What it adds is bounded.
+func tableScript(source string) *link.Script {
+	return link.NewScript(fmt.Sprintf("#!lua flags=allow-oom\nlocal PERIOD = %d\n", Period.Milliseconds()) + tableSource + source)
+}
 
 // Handler is the instance's side of the fleet. One goroutine calls all but Answer, in the log's order.
 type Handler interface {

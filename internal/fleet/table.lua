@@ -5,8 +5,8 @@
 --   wrote  when the last record was added, or 0
 --   life   the last life of the server for which an epoch was started
 --   m:ID   when member ID's registration runs out
--- ARGV[1..3]: the caller's epoch and offset, and its member id.
-local PERIOD, IDLE = 1000, 600000
+-- ARGV[1..3]: the caller's epoch and offset, and its member id. PERIOD comes from fleet.go.
+local IDLE = 600000
 local members, log = KEYS[1], KEYS[2]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 //	not found  magic 'n' loaded(8)       stamp(8)   ttl lead depth tag-count tags…
 //	lease      magic 'l' serial(4) id(4) stamp(8)   deadline(8) waiter-count(1) waiters…   [the entry being refreshed]
 //
-// ttl, lead, depth and tag-count are varints, and each tag follows its length. lease.lua knows the last line too.
+// ttl, lead, depth and tag-count are varints, and each tag follows its length.
 // A release that changes the layout changes the kinds, so that each release overwrites the other's entries.
 const (
 	magic        = 0xA7 // starts no UTF-8 text
@@ -30,6 +31,10 @@ const (
 
 	maxMillis = uint64(math.MaxInt64 / time.Millisecond)
 )
+
+// layoutInLua gives the scripts the layout of a lease. Lua counts from one.
+var layoutInLua = fmt.Sprintf("local KIND, CLAIMANT, STAMP, HEAD, LEASE, WAITER = '\\%d%c', %d, %d, %d, %d, %d\n",
+	magic, kindLease, claimantAt+1, stampAt+1, headLen, leaseLen, waiterLen)
 
 // An Entry is a value or a "not found", with its dates.
 type Entry struct {

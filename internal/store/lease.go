@@ -28,13 +28,17 @@ var (
 	renewSource string
 
 	// A full Redis refuses new leases. It must still let those that it granted come to an end.
-	fetchScript = link.NewScript("#!lua\n" + leaseSource + fetchSource)
-	claimScript = link.NewScript("#!lua\n" + leaseSource + claimSource)
-	fillScript  = link.NewScript("#!lua flags=allow-oom\n" + leaseSource + fillSource)
-	renewScript = link.NewScript("#!lua flags=allow-oom\n" + leaseSource + renewSource)
+	fetchScript = leaseScript("#!lua", fetchSource)
+	claimScript = leaseScript("#!lua", claimSource)
+	fillScript  = leaseScript("#!lua flags=allow-oom", fillSource)
+	renewScript = leaseScript("#!lua flags=allow-oom", renewSource)
 
 	leaseTime = []any{LeaseTime.Milliseconds()}
 )
+
+func leaseScript(shebang, source string) *link.Script {
+	return link.NewScript(shebang + "\n" + layoutInLua + leaseSource + source)
+}
 
 // What claim.lua answers in place of a serial, and what it adds to one.
 const (

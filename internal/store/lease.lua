@@ -1,5 +1,5 @@
--- Shared by the lease scripts. entry.go gives the layout. ARGV[1] is the lease time, where one is needed.
-local KIND, CLAIMANT, STAMP, HEAD, LEASE, WAITER = '\167l', 7, 11, 18, 27, 12
+-- Shared by the lease scripts, after the layout's constants from entry.go.
+-- ARGV[1] is the lease time, where one is needed.
 
 -- Returns the time now, and the deadline and the serial of a lease that is taken now.
 -- A call that was given up may still run, even after a delete. The serial keeps it from making
