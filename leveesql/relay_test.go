@@ -16,6 +16,7 @@ import (
 	"github.com/levee/levee/internal/names"
 	"github.com/levee/levee/internal/testenv"
 	"github.com/levee/levee/internal/testenv/sqlenv"
+	"github.com/levee/levee/leveesql"
 )
 
 func TestPromptReachesEveryInstance(t *testing.T) {
@@ -145,8 +146,8 @@ func TestRelaysShareTheWork(t *testing.T) {
 
 func TestFlood(t *testing.T) {
 	eachDatabase(t, func(t *testing.T, w *world) {
-		const rows = 130_000
-		w.install(shopTrigger)
+		const rows = 55_000 // a flood, and with two keys each, too many to hold
+		w.install(leveesql.Trigger{Table: "shop", Keys: append([]leveesql.Key{{Cache: "shop", Columns: []string{"-{id}"}}}, shopTrigger.Keys...)})
 		var delivered atomic.Int64
 		in := w.join(levee.Options{Tracer: tap(func(n int) func(error) { delivered.Add(int64(n)); return nil })})
 		require.Equal(t, []string{missing, missing}, []string{in.name(3), in.name(rows)})
