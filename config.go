@@ -96,7 +96,7 @@ type Codec[V any] interface {
 
 func checkName(name string) error {
 	if name == "" || len(name) > maxNameLen || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("levee: a cache needs a Name of 1 to %d bytes of printable text, not %q", maxNameLen, name)
+		return fmt.Errorf("levee: a cache needs a Name of 1 to %d bytes of printable text, not %.140q", maxNameLen, name)
 	}
 	return nil
 }

@@ -13,8 +13,11 @@ import (
 	"github.com/levee/levee/internal/ref"
 )
 
-// maxValues bounds a trigger's keys, tags and caches, and a key's columns.
-const maxValues = 32
+const (
+	maxValues     = 32 // a trigger's keys, tags and caches, and a key's columns
+	maxName       = 256
+	maxExpression = 4096
+)
 
 // A Trigger says what a change to a table's row invalidates, whoever makes it. An update invalidates
 // what the row's old values and its new ones give. A table has one Trigger for each outbox.
@@ -55,8 +58,8 @@ func (t Trigger) check() error {
 		caches = append(caches, key.Cache)
 	}
 	for _, name := range append(caches, t.Table) {
-		if name == "" || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-			return fmt.Errorf("tables and caches need names of printable text, not %q", name)
+		if name == "" || len(name) > maxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+			return fmt.Errorf("tables and caches need names of 1 to %d bytes of printable text, not %.80q", maxName, name)
 		}
 	}
 	if slices.Contains(t.Tags, Tag{}) {
@@ -64,6 +67,9 @@ func (t Trigger) check() error {
 	}
 	for _, w := range t.words() {
 		for _, value := range w.values {
+			if len(value) > maxExpression {
+				return fmt.Errorf("an expression may have up to %d bytes, not %d", maxExpression, len(value))
+			}
 			if strings.TrimSpace(value) == "" || strings.ContainsRune(value, 0) {
 				return fmt.Errorf("%q is neither a column nor an expression", value)
 			}

@@ -161,6 +161,8 @@ func TestBadDescriptionChangesNothing(t *testing.T) {
 			"1 to 32 keys":    {{Table: "shop"}},
 			"neither":         {keyed("shop", " ")},
 			"printable":       {keyed("", "id")},
+			"256 bytes":       {keyed(strings.Repeat("t", 257), "id")},
+			"4096 bytes":      {keyed("shop", strings.Repeat("{id}", 1025))},
 			"a prefix":        {{Table: "shop", Tags: []leveesql.Tag{{}}}},
 			"described twice": {shopTrigger, shopTrigger},
 			"feed itself":     {keyed("levee_outbox", "id")},
