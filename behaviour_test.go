@@ -33,6 +33,7 @@ func TestBehaviour(t *testing.T) {
 	behaviours := map[string]func(*testing.T, *fleet){
 		"reads pass the tiers in order":          readsPassTheTiers,
 		"one load for a cold key":                oneLoadForAColdKey,
+		"misses in a row are all filled":         missesInARowAreAllFilled,
 		"a cancelled caller leaves alone":        cancelledCallerLeavesAlone,
 		"a loader that panics or exits":          loaderPanicsOrExits,
 		"a load overtaken by a write":            loadOvertakenByAWrite,

@@ -45,7 +45,7 @@ func TestCommonMissesAreLeasedAsTheyAreRead(t *testing.T) {
 	other := newCache(t, client, db.config())
 	missOften(t, missing)
 
-	for _, void := range []levee.Ref{other.Ref(1), other.All()} { // after All, it guesses the stamp wrong
+	for _, void := range []levee.Ref{other.Ref(1), other.All()} { // after All, it has to make a token
 		require.NoError(t, client.Invalidate(t.Context(), void))
 		db.queries.Store(0)
 		p := db.pauseNext(t)
@@ -69,6 +69,31 @@ func TestCommonMissesAreLeasedAsTheyAreRead(t *testing.T) {
 		require.Equal(t, levee.TierRedis, requireRead(t, missing, 1, 1))
 	}
 	assert.InDelta(t, 75, reads.Load(), 20, "hits go back to MGET")
+}
+
+func missesInARowAreAllFilled(t *testing.T, f *fleet) {
+	db := newTable(400)
+	config := db.config()
+	config.Tags = func(id int) []string { return slices.Repeat([]string{"twice"}, id%2*2) }
+	client := f.open()
+	cache := newCache(t, client, config)
+	other := cache
+	if f.redis != nil {
+		other = newCache(t, f.open(), config)
+	}
+	for _, step := range []struct {
+		void  levee.Ref
+		loads int
+	}{{cache.Ref(), 400}, {cache.All(), 400}, {cache.Ref(ids(1, 400)...), 400}, {levee.Tag("twice"), 200}} {
+		require.NoError(t, client.Invalidate(t.Context(), step.void))
+		db.queries.Store(0)
+		for _, reader := range []*levee.Cache[int, int]{cache, other} {
+			for part := range slices.Chunk(ids(1, 400), 20) {
+				require.NoError(t, reader.Warm(t.Context(), part, nil))
+			}
+		}
+		assert.EqualValues(t, step.loads, db.queries.Load())
+	}
 }
 
 func TestFullRedisIsReadWhileMissesAreCommon(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/levee/levee/internal/link"
 )
 
-var membersScript = link.NewScript("#!lua flags=allow-oom\n" + tableSource + "return (select(2, read()))")
+var membersScript = tableScript("return (select(2, read()))")
 
 // Members returns the ids of the registered members, this one included.
 func (f *Fleet) Members() ([]string, error) {

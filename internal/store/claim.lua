@@ -4,7 +4,7 @@
 -- anything when we read it, '1' to keep that readable or else '0', and its head.
 local HELD, CHANGED, OVER_FOREIGN = -1, -2, 2 ^ 32
 local SIZE = HEAD - CLAIMANT + 1
-local now, deadline, serial = terms()
+local now, deadline, serial = terms(redis.call('TIME'))
 local before, after = frame(deadline, serial)
 
 local function claim(key, request)

@@ -29,7 +29,7 @@ func (s *Store) Fetch(tickets []*Ticket, quick bool, visit func(i int, entry *En
 	)
 	if len(set.keys) > 0 {
 		if misses.common() && len(set.keys) <= maxScriptKeys {
-			s.askForLeases(&batch, tickets, places)
+			s.askForLeases(&batch, &set, tickets, places)
 		}
 		results = s.Link.DoBatch(batch)
 		needed = s.needed()
@@ -43,18 +43,14 @@ func (s *Store) Fetch(tickets []*Ticket, quick bool, visit func(i int, entry *En
 		case results.Err(at) != nil:
 			t.Status = failure(results.Err(at))
 		default:
-			guess := t.stamp
 			complete, err := set.stamp(s, t, results, needed)
 			if err != nil {
 				break
 			}
 			contents = t.read(results.String(at), complete)
 			misses.note(len(results.String(at)))
-			if serial := results.Int(at); serial > 0 {
-				t.accept(uint32(serial), guess)
-			}
-			if t.Status == Missing {
-				s.noteStamp(t)
+			if serial := results.Int(at); serial > 0 && t.stamped { // otherwise Claim extends the tokens, and finds the lease ours
+				t.Status, t.lease = Granted, t.leaseHead(uint32(serial))
 			}
 		}
 		visit(i, &contents.Entry)

@@ -28,7 +28,7 @@ var (
 	renewSource string
 
 	// A full Redis refuses new leases. It must still let those that it granted come to an end.
-	fetchScript = leaseScript("#!lua", fetchSource)
+	fetchScript = leaseScript("#!lua", tokenSource+fetchSource)
 	claimScript = leaseScript("#!lua", claimSource)
 	fillScript  = leaseScript("#!lua flags=allow-oom", fillSource)
 	renewScript = leaseScript("#!lua flags=allow-oom", renewSource)
@@ -79,7 +79,7 @@ func (s *Store) Claim(tickets []*Ticket, quick bool) {
 		}
 		switch answer := results.Int(i); {
 		case answer > 0:
-			t.Status, t.Foreign, t.lease = Granted, answer > claimOverForeign, t.leaseHead(uint32(answer), t.stamp)
+			t.Status, t.Foreign, t.lease = Granted, answer > claimOverForeign, t.leaseHead(uint32(answer))
 		case answer == claimHeld:
 			t.Status = Held
 		case answer == claimChanged:
@@ -103,11 +103,11 @@ func (t *Ticket) claimant() string {
 	if t.id == 0 {
 		t.id = rand.Uint32()
 	}
-	return t.leaseHead(0, t.stamp)[claimantAt:]
+	return t.leaseHead(0)[claimantAt:]
 }
 
-func (t *Ticket) leaseHead(serial uint32, stamp uint64) string {
-	return string(appendHead(make([]byte, 0, headLen), kindLease, uint64(t.id)<<32|uint64(serial), stamp))
+func (t *Ticket) leaseHead(serial uint32) string {
+	return string(appendHead(make([]byte, 0, headLen), kindLease, uint64(t.id)<<32|uint64(serial), t.stamp))
 }
 
 // A Lease is a granted ticket's hold on its key. Unlike the ticket, it may be shared.

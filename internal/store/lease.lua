@@ -1,11 +1,10 @@
 -- Shared by the lease scripts, after the layout's constants from entry.go.
 -- ARGV[1] is the lease time, where one is needed.
 
--- Returns the time now, and the deadline and the serial of a lease that is taken now.
+-- Takes a reply of TIME, and returns it in ms, with the deadline and the serial of a lease taken then.
 -- A call that was given up may still run, even after a delete. The serial keeps it from making
 -- the same lease again, which would let a fill of the old row land.
-local function terms()
-  local time = redis.call('TIME')
+local function terms(time)
   local now = time[1] * 1000 + math.floor(time[2] / 1000)
   return now, struct.pack('<d', now + ARGV[1]), (time[1] * 1000000 + time[2]) % 2 ^ 31 + 1
 end

@@ -1,6 +1,6 @@
 
 -- Extends each lease that is still held. ARGV: the lease time, then each lease's head.
-local _, deadline = terms()
+local _, deadline = terms(redis.call('TIME'))
 local current = redis.call('MGET', unpack(KEYS))
 for i, key in ipairs(KEYS) do
   local lease = held(current[i], ARGV[1 + i])

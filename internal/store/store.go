@@ -31,7 +31,7 @@ type Config struct {
 // A Store is one cache's part of Redis.
 type Store struct {
 	Config
-	groups []slotGroups // by slot
+	groups []lazyGroups // by slot
 	misses atomic.Int32 // a missRate; racing fetches may lose an update
 }
 
@@ -39,7 +39,7 @@ type Store struct {
 func New(config Config) *Store {
 	s := &Store{Config: config}
 	if s.Link != nil {
-		s.groups = make([]slotGroups, s.Link.Slots())
+		s.groups = make([]lazyGroups, s.Link.Slots())
 	}
 	return s
 }

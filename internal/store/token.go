@@ -13,23 +13,25 @@ import (
 // without asking when it needs more time.
 const tokenLen = 16
 
-//go:embed token.lua
-var tokenSource string
-var tokenScript = link.NewScript(tokenSource)
+var (
+	//go:embed token.lua
+	tokenSource string
+	//go:embed ensure.lua
+	ensureSource string
 
-// slotGroups is the namespace's and the cache's token in one slot. Each slot has its own,
-// so that on Cluster an entry depends on no other shard, unless it has tags.
-type slotGroups struct {
-	keys  atomic.Pointer[[2]string] // made when first needed
-	stamp atomic.Uint64             // that they gave at the last miss
-}
+	ensureScript = link.NewScript("#!lua\n" + tokenSource + ensureSource)
+)
+
+// lazyGroups holds the keys of the namespace's and the cache's token in one slot. Each slot has
+// its own, so that on Cluster an entry depends on no other shard, unless it has tags.
+type lazyGroups struct{ atomic.Pointer[[2]string] }
 
 func (s *Store) groupKeys(slot int) *[2]string {
-	keys := s.groups[slot].keys.Load()
+	keys := s.groups[slot].Load()
 	if keys == nil {
 		space, tag := s.Link.Space(), link.SlotTag(slot)
 		keys = &[2]string{space.Everything(tag), space.All(tag, s.Name)}
-		s.groups[slot].keys.Store(keys)
+		s.groups[slot].Store(keys)
 	}
 	return keys
 }
@@ -99,6 +101,7 @@ func (set *tokenSet) each(s *Store, t *Ticket, visit func(at int)) {
 // and the error if any could not be read.
 func (set *tokenSet) stamp(s *Store, t *Ticket, results link.Results, needed int64) (complete bool, err error) {
 	complete, t.stamped, t.stamp = true, true, uint64(s.Shape)
+	groups := set.groupsAt(s, s.Link.Slot(t.Key))
 	set.each(s, t, func(at int) {
 		token := results.String(at)
 		if len(token) != tokenLen {
@@ -108,8 +111,12 @@ func (set *tokenSet) stamp(s *Store, t *Ticket, results link.Results, needed int
 			}
 			return
 		}
-		// A sum, so that the order of the tags does not matter. Its terms are random already.
-		t.stamp += uint64At(token, 0)
+		// The terms are random already. Lua can't add 64 bits, and XOR would cancel a tag that is given twice.
+		if at == groups || at == groups+1 {
+			t.stamp ^= uint64At(token, 0)
+		} else {
+			t.stamp += uint64At(token, 0)
+		}
 		t.stamped = t.stamped && int64(uint64At(token, 8)) >= needed
 	})
 	return complete, err
@@ -117,6 +124,12 @@ func (set *tokenSet) stamp(s *Store, t *Ticket, results link.Results, needed int
 
 // needed returns until when a token must last to outlive an entry that is loaded now.
 func (s *Store) needed() int64 { return s.Clock.Shared(s.Clock.Now()) + s.Life.Milliseconds() }
+
+// newTokens returns the life and the seed of the tokens that a script makes. The life is twice what is
+// needed, so that a token is extended once in an entry's life and not at every load.
+func (s *Store) newTokens() []any {
+	return []any{(2*s.Life + time.Second).Milliseconds(), rand.Uint64()}
+}
 
 // ensureTokens stamps the tickets whose tokens were missing or about to expire.
 func (s *Store) ensureTokens(tickets []*Ticket, quick bool) error {
@@ -129,9 +142,7 @@ func (s *Store) ensureTokens(tickets []*Ticket, quick bool) error {
 	if len(set.keys) == 0 {
 		return nil
 	}
-	// Twice what is needed, so that a token is extended once in an entry's life and not at every load.
-	life := (2*s.Life + time.Second).Milliseconds()
-	results := s.Link.DoBatch(link.Batch{Script: tokenScript, Keys: set.keys, Common: []any{life, rand.Uint64()}, Together: true, Quick: quick})
+	results := s.Link.DoBatch(link.Batch{Script: ensureScript, Keys: set.keys, Common: s.newTokens(), Together: true, Quick: quick})
 	for _, t := range tickets {
 		if !t.stamped {
 			_, _ = set.stamp(s, t, results, 0) // a ticket that stays unstamped is Unavailable

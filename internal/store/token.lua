@@ -1,23 +1,24 @@
-#!lua
--- Returns the token at each key, after making it if there is none and giving it at least ARGV[1] ms to live.
--- A new token comes from the seed ARGV[2] and the time, so that a repeat of this call can't bring back a deleted one.
-local time = redis.call('TIME')
-local life = tonumber(ARGV[1])
-local wanted = time[1] * 1000 + math.floor(time[2] / 1000) + life
-local tokens = {}
-for i, key in ipairs(KEYS) do
-  local token = redis.pcall('GET', key)
+-- Shared by the scripts that make tokens. token.go gives the layout.
+
+-- Returns what a key holds if that is a token.
+local function token(held)
+  return type(held) == 'string' and #held == 16 and held
+end
+
+-- Gives the token at a key at least life ms to live, after making it if there is none, and returns it.
+-- A new one comes from the seed and the time, so that a repeat of the call can't bring back a deleted one.
+local function ensure(key, current, life, seed, time)
+  local wanted = time[1] * 1000 + math.floor(time[2] / 1000) + life
   local random, expires
-  if type(token) == 'string' and #token == 16 then
-    random, expires = struct.unpack('<c8i8', token)
+  if current then
+    random, expires = struct.unpack('<c8i8', current)
   else
-    local hash = redis.sha1hex(ARGV[2] .. time[1] .. time[2] .. key)
+    local hash = redis.sha1hex(seed .. time[1] .. time[2] .. key)
     random, expires = struct.pack('<I4I4', tonumber(hash:sub(1, 8), 16), tonumber(hash:sub(9, 16), 16)), 0
   end
   if expires < wanted then
-    token = struct.pack('<c8i8', random, wanted)
-    redis.call('SET', key, token, 'PX', ARGV[1])
+    current = struct.pack('<c8i8', random, wanted)
+    redis.call('SET', key, current, 'PX', life)
   end
-  tokens[i] = token
+  return current
 end
-return tokens
