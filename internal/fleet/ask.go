@@ -4,8 +4,6 @@ import (
 	"context"
 	"strconv"
 	"time"
-
-	"github.com/levee/levee/internal/link"
 )
 
 var membersScript = tableScript("return (select(2, read()))")
