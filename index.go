@@ -56,7 +56,16 @@ func (x *Index[U, K, V]) Ref(values ...U) Ref { return x.keys.Ref(values...) }
 func (x *Index[U, K, V]) All() Ref { return x.keys.All() }
 
 // Get returns the row whose column has the given value, or [ErrNotFound].
-func (x *Index[U, K, V]) Get(ctx context.Context, value U) (V, error) {
+func (x *Index[U, K, V]) Get(ctx context.Context, value U) (row V, err error) {
+	if x.rows.config.Fallback == nil { // no answer then needs its tier, and plain hits cost half as much
+		var key K
+		if err = x.keys.get(ctx, value, nil, &key); err != nil {
+			return row, err
+		}
+		if err = x.rows.get(ctx, key, nil, &row); err == nil && x.config.Column(row) == value || err != nil && !isNotFound(err) {
+			return row, err
+		}
+	}
 	result, err := x.Lookup(ctx, value)
 	return result.Value, err
 }
