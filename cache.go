@@ -37,7 +37,7 @@ type Cache[K comparable, V any] struct {
 	lag     *lag.Tracker // nil without Config.SourceLag
 	fills   *stage[K, V]
 
-	nesting    nesting
+	deepest    deepest
 	entryBytes atomic.Int64 // the largest entry seen lately, to bound the size of a reply
 	counts     cacheCounts
 	warnings   struct{ foreign, oversize, deep, forgotten, unannounced rate.Sometimes }

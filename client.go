@@ -62,7 +62,7 @@ type Client struct {
 // anyCache is what a client needs of a Cache, whatever its types.
 type anyCache interface {
 	drop(targets []ref.Target) (concerned bool)
-	finishDrop(targets []ref.Target) (repeats int)
+	finishDrop(targets []ref.Target) (depth int, lags bool)
 	announce(targets []ref.Target)
 	forget(lastWrite clock.Time)
 	wake(text string)

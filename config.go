@@ -39,7 +39,7 @@ type Config[K comparable, V any] struct {
 	//
 	// Its result goes to every caller of the key, so it must depend on the key alone. Its context has
 	// the values of one of them, and ends at LoadTimeout, not when that caller leaves. It may read other
-	// caches, with that context; a write must then name this key along with theirs.
+	// caches, with that context and with no query of its own open; a write must then name this key along with theirs.
 	Load func(context.Context, K) (V, error)
 
 	// LoadMany reads up to 500 rows in one query, and leaves out the keys that do not exist.

@@ -22,10 +22,15 @@ func (c *Client) drop(targets []ref.Target) (repeats int) {
 			concerned = append(concerned, cache)
 		}
 	}
+	forLag := 0
 	for _, cache := range concerned {
-		repeats = max(repeats, cache.finishDrop(targets))
+		depth, lags := cache.finishDrop(targets)
+		repeats = max(repeats, depth)
+		if lags {
+			forLag = 1 // on top, since an old row from a replica may go into all those levels
+		}
 	}
-	return repeats
+	return repeats + forLag
 }
 
 func (c *Cache[K, V]) drop(targets []ref.Target) (concerned bool) {
@@ -53,15 +58,12 @@ func (c *Cache[K, V]) drop(targets []ref.Target) (concerned bool) {
 	return concerned
 }
 
-// finishDrop follows the drops in all caches, and returns the repeats that this one needs.
-func (c *Cache[K, V]) finishDrop(targets []ref.Target) (repeats int) {
-	if c.nesting.Load() > 0 {
+// finishDrop follows the drops in all caches, and returns this one's reasons for repeats.
+func (c *Cache[K, V]) finishDrop(targets []ref.Target) (depth int, lags bool) {
+	if c.deepest.Load() > 0 {
 		c.drop(targets) // a load may have begun after the first drop, and read a cache whose turn had not come
 	}
-	if repeats = int(c.nesting.Load()); c.lag != nil {
-		repeats++
-	}
-	return repeats
+	return int(c.deepest.Load()), c.lag != nil
 }
 
 // announce tells the filters of keys that may now exist.

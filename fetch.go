@@ -19,7 +19,7 @@ const (
 	maxRefetches = 3
 )
 
-// fetch lands the flights whose entries Redis has.
+// fetch lands the flights whose entries Redis has. The others go to claim or, with a lease or no Redis, to the gate.
 func (c *Cache[K, V]) fetch(flights []*flight[K, V], quick bool) {
 	var missing, loading []*flight[K, V]
 	var now clock.Time
@@ -99,7 +99,8 @@ func (c *Cache[K, V]) claim(flights []*flight[K, V], quick bool) {
 				continue
 			}
 		}
-		loading = append(loading, f) // without a lease it still loads, but does not fill
+		// If Redis is unavailable, the key keeps changing or the flight is void, it loads without a lease and does not fill.
+		loading = append(loading, f)
 	}
 	c.submit(loading)
 }

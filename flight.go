@@ -170,7 +170,7 @@ func (c *Cache[K, V]) open(shard *flightShard[K, V], r *request[K, V], t store.T
 		mergeable: r.load == nil && c.config.LoadMany != nil,
 		ticket:    t,
 	}
-	f.ticket.Eager = true
+	f.ticket.Eager = true // only its first fetch may take the lease
 	if r.mode == warmUp || replaces != nil {
 		f.background.Store(true)
 	}

@@ -55,7 +55,8 @@ func (c *Cache[K, V]) encode(f *flight[K, V], entry *store.Entry, value *V, now 
 		c.warn(&c.warnings.oversize, "levee: value is over the limit and not cached", "key", f.text, "limit", maxValueBytes)
 	}
 	if oversize && err != nil {
-		return outcome[V]{item: &memory.Item[V]{Found: true, Value: *value, Loaded: now, Fresh: now}, single: c.coder.copies}
+		it := &memory.Item[V]{Found: true, Value: *value, Loaded: now, Fresh: now, Depth: entry.Depth, Unsettled: entry.Unsettled()}
+		return outcome[V]{item: it, single: c.coder.copies}
 	}
 	if err != nil {
 		return outcome[V]{err: cacheErrorf(c.config.Name, "encoding the value: %w", err)}

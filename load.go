@@ -22,7 +22,7 @@ func (c *Cache[K, V]) submit(flights []*flight[K, V]) {
 // load runs in a slot of the gate. It may outlive its timeout, and so writes nothing to the flights.
 func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) ([]outcome[V], error) {
 	began := c.client.clock.Now()
-	own := &scope{sources: &sources{of: &c.nesting, began: began, settles: clock.Forever}, batch: len(flights) > 1}
+	own := &scope{sources: newSources(&c.deepest, began), batch: len(flights) > 1}
 	keys := make([]K, len(flights))
 	var settles []clock.Time
 	for i, f := range flights {
@@ -46,8 +46,11 @@ func (c *Cache[K, V]) load(ctx context.Context, flights []*flight[K, V]) ([]outc
 		if settles != nil && settles[i] > began {
 			entry.Unsettle(settles[i].Sub(began))
 		}
-		c.inherit(&entry, own.sources)
+		checked := c.inherit(&entry, own.sources)
 		outcomes[i] = c.encode(f, &entry, &rows[i].value, now)
+		if it := outcomes[i].item; it != nil {
+			it.Checked = min(it.Checked, checked)
+		}
 	}
 	return outcomes, nil
 }
@@ -178,8 +181,8 @@ func (c *Cache[K, V]) fill(flights []*flight[K, V], quick bool) {
 	}
 }
 
-// mayFill covers what the lease does not. An overtaken flight still has one if it took it after the delete,
-// and a value made from other caches counts on a repeat, which only a member can ask for.
+// mayFill covers what the lease does not. An overtaken flight still has one if it took it after the delete.
+// A value made from other caches counts on a repeat, and without trust the writer may not wait to be asked for it.
 func (c *Cache[K, V]) mayFill(f *flight[K, V], now clock.Time) bool {
 	return f.err == nil && !f.voided.Load() && f.guard.Valid() && (f.item.Depth == 0 || c.client.trust.Holds(now))
 }

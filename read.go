@@ -104,16 +104,20 @@ const (
 )
 
 func (c *Cache[K, V]) read(r *request[K, V]) {
-	for c.start(r); r.flight != nil; c.start(r) {
+	for {
+		if c.start(r); r.flight == nil {
+			break
+		}
 		if r.opened {
 			c.fetches.run(r.flight)
 		}
 		reclaim := c.lend(r)
 		answered := c.await(r)
-		if reclaim(); answered {
+		reclaim()
+		if answered {
 			break
 		}
-		r.now = c.client.clock.Now()
+		r.now = c.client.clock.Now() // another caller took a value that can't be copied
 	}
 	if r.direct {
 		escaping := *r // so that r stays on the stack on every other path
@@ -138,11 +142,13 @@ func (c *Cache[K, V]) start(r *request[K, V]) {
 		return
 	}
 	r.scope = scopeOf(r.ctx)
-	if r.direct = r.scope != nil && r.scope.bypass; r.direct {
+	if r.scope != nil && r.scope.bypass {
+		r.direct = true
 		return
 	}
-	if r.horizon = c.client.trust.Horizon(r.ctx, r.now); r.scope != nil {
-		r.nest()
+	r.horizon = c.client.trust.Horizon(r.ctx, r.now)
+	if r.scope != nil {
+		r.forLoader()
 	}
 	if c.fromMemory(r) {
 		if r.now >= r.item.RefreshAt.Load() {
@@ -156,14 +162,16 @@ func (c *Cache[K, V]) start(r *request[K, V]) {
 			return
 		}
 	}
-	if r.direct = r.scope != nil && r.scope.batch && r.scope.sources.of == &c.nesting; !r.direct {
-		c.board(r)
+	if c.inOwnBatch(r) {
+		r.direct = true
+		return
 	}
+	c.board(r)
 }
 
 func (c *Cache[K, V]) fromMemory(r *request[K, V]) bool {
 	it := c.memory.Get(r.key)
-	if it == nil || !it.Usable(r.now, r.horizon) {
+	if it == nil || !it.Usable(r.now, r.horizon) || it.Depth >= maxBatchDepth && c.inOwnBatch(r) {
 		return false
 	}
 	r.item, r.tier, r.stale = it, atMemory, r.now >= it.Fresh
@@ -177,14 +185,15 @@ func (c *Cache[K, V]) filterLacks(r *request[K, V]) bool {
 
 // conclude turns a failed load into a fallback, a missing row into an error, and counts the read.
 func (c *Cache[K, V]) conclude(r *request[K, V]) {
+	if r.err != nil {
+		c.fallBack(r)
+	}
 	if r.scope != nil && !r.scope.bypass {
 		r.noteSource()
 	}
 	if r.err != nil {
-		if c.fallBack(r); r.err != nil {
-			c.counts.failed.Add(1)
-			return
-		}
+		c.counts.failed.Add(1)
+		return
 	}
 	if sample := c.counts.reads[r.tier].Add(); sample && r.item != nil && !r.owned {
 		c.counts.hot.Sample(r.item.Text, r.now)

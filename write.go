@@ -1,6 +1,7 @@
 package levee
 
-// The write path, top to bottom: delete in Redis, publish, drop here, wait for the fleet.
+// The write path, top to bottom: delete in Redis, publish, drop here, wait for the fleet,
+// and go round again as often as the members ask (drop.go).
 // What fails goes to the backlog, which member.go retries.
 
 import (
@@ -8,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 const (
 	// maxTargets is how much of an invalidation goes at a time, so that a huge one does not hold up the others.
 	maxTargets = 2000
+	// maxSilentRounds bounds the repeats that are made for members which don't answer, each of which takes a second.
+	maxSilentRounds = 3
 	// writeLanes is how many groups of writes may wait for the fleet at once.
 	writeLanes = 2
 	// slowMember is how long a group keeps its lane while it does.
@@ -96,10 +100,11 @@ func (c *Client) invalidate(ctx context.Context, targets []ref.Target) (err erro
 	}
 	c.counts.invalidations.Add(1)
 	if c.link == nil {
-		for round := 0; round < c.drop(targets); round++ {
-			continue
+		for round := 0; ; round++ {
+			if repeats := c.drop(targets); round >= repeats {
+				return nil
+			}
 		}
-		return nil
 	}
 
 	<-c.probed
@@ -126,16 +131,39 @@ type write struct {
 	sent    int // of them, in this round
 	round   int
 	repeats int // see Client.drop
-	spare   int // one more, once a member has not said whether it needs any
 	err     error
 	done    chan struct{}
 }
 
 // send invalidates targets throughout the fleet. If that fails, they are in the backlog by the time it is done.
 func (c *Client) send(targets []ref.Target) *write {
+	if len(targets) > maxTargets {
+		targets = withReminders(targets)
+	}
 	w := &write{targets: targets, done: make(chan struct{})}
 	c.writes.Add(w)
 	return w
+}
+
+// withReminders adds one more target of each cache at the end. A loader may read what a later part drops,
+// and its cache must then have a turn to ask for a repeat.
+func withReminders(targets []ref.Target) []ref.Target {
+	reminders := make(map[ref.Target]ref.Target)
+	for _, t := range targets {
+		reminders[ref.Target{Kind: t.Kind, Cache: t.Cache}] = t
+	}
+	return slices.AppendSeq(slices.Clip(targets), maps.Values(reminders))
+}
+
+// heed notes the repeats that a part has called for.
+func (w *write) heed(repeats int, unanswered bool) {
+	if repeats > 0 && len(w.targets) > maxTargets {
+		repeats++ // a load that began after its own part is not void, and may yet turn out one level deeper
+	}
+	if unanswered && w.round < maxSilentRounds {
+		repeats = max(repeats, w.round+1) // that member may have needed one
+	}
+	w.repeats = max(w.repeats, repeats)
 }
 
 func (w *write) part() []ref.Target { return w.targets[w.sent:min(w.sent+maxTargets, len(w.targets))] }
@@ -171,10 +199,8 @@ func (c *Client) sendParts(writes []*write) {
 			if n := len(w.part()); undeleted != nil {
 				w.err, undeleted = cmp.Or(w.err, cmp.Or(undeleted[:n]...)), undeleted[n:]
 			}
-			w.err, w.repeats = cmp.Or(w.err, unpublished), max(w.repeats, repeats, answers.Repeats)
-			if answers.Incomplete {
-				w.spare = 1
-			}
+			w.err = cmp.Or(w.err, unpublished)
+			w.heed(max(repeats, answers.Repeats), answers.Incomplete)
 			c.advance(w)
 		}
 	}
@@ -191,7 +217,7 @@ func (c *Client) advance(w *write) {
 	if w.sent += len(w.part()); w.sent == len(w.targets) {
 		w.sent, w.round = 0, w.round+1
 	}
-	if w.round <= w.repeats+w.spare {
+	if w.round <= w.repeats {
 		c.writes.Add(w)
 		return
 	}

@@ -1,6 +1,10 @@
 package store
 
-import "github.com/levee/levee/internal/link"
+import (
+	"cmp"
+
+	"github.com/levee/levee/internal/link"
+)
 
 // maxScriptKeys is well within what Lua can unpack.
 const maxScriptKeys = 4000
@@ -36,21 +40,16 @@ func (s *Store) Fetch(tickets []*Ticket, quick bool, visit func(i int, entry *En
 	}
 	for i, t := range tickets {
 		t.Status, t.Eager = Unavailable, false
-		switch at := places[i]; {
-		case at < 0:
-		case results.Err(at) != nil && batch.Script != nil: // a full Redis refuses the script, but can be read
-			t.Status, misses = Untried, 0
-		case results.Err(at) != nil:
-			t.Status = failure(results.Err(at))
-		default:
+		if at := places[i]; at >= 0 {
 			complete, err := set.stamp(s, t, results, needed)
-			if err != nil {
-				break
-			}
-			contents = t.read(results.String(at), complete)
-			misses.note(len(results.String(at)))
-			if serial := results.Int(at); serial > 0 && t.stamped { // otherwise Claim extends the tokens, and finds the lease ours
-				t.Status, t.lease = Granted, t.leaseHead(uint32(serial))
+			switch err = cmp.Or(results.Err(at), err); {
+			case err == nil:
+				contents = t.read(results.String(at), results.Int(at), complete)
+				misses.note(len(results.String(at)))
+			case batch.Script != nil: // a full Redis refuses the script, but can be read
+				t.Status, misses = Untried, 0
+			default:
+				t.Status = failure(err)
 			}
 		}
 		visit(i, &contents.Entry)
@@ -74,8 +73,12 @@ func (s *Store) believes(t *Ticket) bool {
 	return true
 }
 
-func (t *Ticket) read(raw string, hasTokens bool) Contents {
+// read takes in the answer for t: what its key holds, or the serial of a lease that was taken.
+func (t *Ticket) read(raw string, serial int64, hasTokens bool) Contents {
 	t.Status, t.seen = Missing, raw[:min(len(raw), headLen)]
+	if serial > 0 && t.stamped { // otherwise Claim extends the tokens, and finds the lease ours
+		t.Status, t.lease = Granted, t.leaseHead(uint32(serial))
+	}
 	if raw == "" {
 		return Contents{}
 	}
